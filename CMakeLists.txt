@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(npuc VERSION 0.1.0 LANGUAGES CXX)
+
+option(NPUC_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+set(NPUC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/modules.cmake)
+
+# Lowest first. docs/architecture.md says what each may include.
+foreach(folder IN ITEMS support ir target kernels frontend quant canonicalize delegate serializer interpreter tensor_io
+                        validate calibrate api cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(NPUC_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

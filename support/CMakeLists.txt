@@ -1,0 +1,1 @@
+npuc_module(support PUBLIC fmt::fmt)
