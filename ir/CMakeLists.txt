@@ -1,0 +1,1 @@
+npuc_module(ir PUBLIC npuc_support)
