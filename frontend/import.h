@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/report.h"
+#include "support/atomic_file.h"
+
+namespace npuc {
+
+struct ImportOptions {
+  std::map<std::string, Shape> input_shapes;
+  std::map<std::string, int64_t> dims;
+  std::vector<std::string> from;  // Tensors that become inputs. The model's inputs that are still needed stay.
+  std::vector<std::string> to;    // Tensors that replace the model's outputs.
+};
+
+namespace frontend {
+struct Model;
+}
+
+// An ONNX model, parsed once and imported as often as needed. All imports share the bytes of its weights.
+class OnnxModel {
+ public:
+  static OnnxModel load(const std::string& path);
+
+  // A model from memory cannot have external data.
+  static OnnxModel parse(Buffer bytes);
+
+  // Literal: QuantizeLinear and DequantizeLinear become Converts, and only constants and shape arithmetic are folded.
+  Graph import(const ImportOptions& options, Report& report) const;
+
+  // The model and its external data.
+  std::vector<std::string> files() const;
+
+  // Writes, as ONNX, the nodes that `from` and `to` cut off. The caller commits the file.
+  void write_rest(const ImportOptions& options, AtomicFile& file) const;
+
+ private:
+  explicit OnnxModel(std::shared_ptr<const frontend::Model> model) : model_(std::move(model)) {}
+
+  std::shared_ptr<const frontend::Model> model_;
+};
+
+}  // namespace npuc
