@@ -5,6 +5,7 @@
 
 #include "ir/op.h"
 #include "ir/tensor.h"
+#include "kernels/views.h"
 
 namespace npuc::kernels {
 
@@ -12,5 +13,11 @@ namespace npuc::kernels {
 // have any encoding, or none. A layout-bound op must be in its channels-last form. Fails on bad data, such as an index
 // out of range.
 std::vector<Tensor> evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const TensorType> outputs);
+
+// The same into the caller's memory, which it fills whole and which must not overlap an input. It keeps no state, so
+// any number of threads may call it; working space comes from the heap. kernels/quantized.h defines its bits.
+void evaluate_into(const Op& op, std::span<const InputView> inputs, std::span<const OutputView> outputs);
+
+bool has_reference_kernel(const Op& op);
 
 }  // namespace npuc::kernels
