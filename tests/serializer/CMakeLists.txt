@@ -1,0 +1,1 @@
+npuc_test(serializer npuc_serializer PkgConfig::xxhash)
