@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ir/context.h"
+#include "npuc/compiled_model.h"
+
+// Between the public types and the IR's. None of these copies a tensor's bytes.
+namespace npuc {
+
+CompiledModel make_compiled_model(Context context);
+
+// Lives as long as the model or a copy of it.
+const Context& context_of(const CompiledModel& model);
+
+ElementType to_element_type(DataType dtype);
+DataType to_data_type(ElementType type);
+
+// The stored elements; an encoding is dropped.
+Array to_array(const Tensor& tensor);
+Tensor to_tensor(const Array& array);
+
+// The index of the graph that takes these inputs. Otherwise it says what is wrong with them.
+size_t choose_graph(const CompiledModel& model, const Arrays& inputs);
+
+// The source model's tensor that this one holds: dequantized, and in the source's layout.
+Tensor as_in_source(const Tensor& tensor, const Origin& origin);
+
+}  // namespace npuc
