@@ -1,0 +1,1 @@
+npuc_module(target PUBLIC npuc_ir)

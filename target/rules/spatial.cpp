@@ -1,0 +1,203 @@
+// Rules for the geometry of convolutions, pools and samplers.
+
+#include <algorithm>
+#include <array>
+
+#include "ir/ops/checks.h"
+#include "ir/ops/pool.h"
+#include "ir/ops/sampling.h"
+#include "ir/ops/weighted.h"
+#include "target/rule.h"
+
+namespace npuc {
+namespace {
+
+constexpr std::string_view kPools = "AveragePool LpPool MaxPool";
+
+ops::Image image_of(const Candidate& c, const TensorType& type) {
+  return ops::Image::of(type, c.node.op.is_channels_last());
+}
+
+Finding dilated_if(bool forbidden, const ops::Window& window) {
+  if (!forbidden || !window.is_dilated()) return std::nullopt;
+  return fmt::format("dilations {}", to_string(window.dilations));
+}
+
+// One channel in and one out counts too.
+bool is_depthwise(const Candidate& c) {
+  const auto& conv = c.op<ops::Conv>();
+  return conv.window.rank() < 3 && conv.groups == image_of(c, c.input()).channels &&
+         conv.groups == image_of(c, c.output()).channels;
+}
+
+Finding one_spatial_axis(const Candidate& c) { return found_if(c.input().rank() == 3, "one"); }
+
+Finding dilated_3d_conv(const Candidate& c) { return dilated_if(c.input().rank() == 5, c.op<ops::Conv>().window); }
+
+Finding dilated_strided_depthwise(const Candidate& c) {
+  const ops::Window& window = c.op<ops::Conv>().window;
+  return dilated_if(is_depthwise(c) && std::ranges::max(window.strides) > 1, window);
+}
+
+Finding odd_depthwise_stride(const Candidate& c) {
+  const Ints& strides = c.op<ops::Conv>().window.strides;
+  if (!c.is_quantized() || !is_depthwise(c) || strides.size() != 2) return std::nullopt;
+  const bool is_one_row = image_of(c, c.input()).spatial[0] == 1 && strides[0] == 1;
+  const bool legal = is_one_row || std::ranges::max(strides) <= 2 || strides == Ints{3, 3};
+  return found_if(!legal, "strides {}", to_string(strides));
+}
+
+Finding float_padding_past_kernel(const Candidate& c) {
+  if (c.arithmetic != Arithmetic::kFloat) return std::nullopt;
+  const auto& conv = c.op<ops::Conv>();
+  const Shape kernel = ops::kernel_size(c.input(1).shape, conv.channels_last);
+  for (int64_t axis = 0; axis < conv.window.rank(); ++axis) {
+    const int64_t pad = std::max(conv.window.pads_begin[axis], conv.window.pads_end[axis]);
+    const int64_t extent = conv.window.extent(axis, kernel[axis]);
+    if (pad >= extent) return fmt::format("a pad of {} beside a kernel that spans {}", pad, extent);
+  }
+  return std::nullopt;
+}
+
+Finding dilated_transposed_conv(const Candidate& c) { return dilated_if(true, c.op<ops::ConvTranspose>().window); }
+
+Finding excess_output_padding(const Candidate& c) {
+  const auto& conv = c.op<ops::ConvTranspose>();
+  for (int64_t axis = 0; axis < conv.window.rank(); ++axis) {
+    const int64_t extra = conv.output_padding[axis];
+    if (extra > conv.window.pads_end[axis] || extra >= conv.window.strides[axis]) {
+      return fmt::format("output padding {} with end pads {} and strides {}", to_string(conv.output_padding),
+                         to_string(conv.window.pads_end), to_string(conv.window.strides));
+    }
+  }
+  return std::nullopt;
+}
+
+Finding unsupported_transposed_groups(const Candidate& c) {
+  const int64_t groups = c.op<ops::ConvTranspose>().groups;
+  if (groups == 1) return std::nullopt;
+  if (c.input().rank() == 5) return fmt::format("{} groups in 3-D", groups);
+  const std::optional<Encoding>& weight = c.input(1).encoding;
+  return found_if(weight && !weight->is_per_tensor(), "{} groups with per-axis scales", groups);
+}
+
+Finding dilated_pool(const Candidate& c) { return dilated_if(true, c.op<ops::Pool>().window); }
+
+Finding pool_indices(const Candidate& c) { return found_if(c.node.outputs.size() > 1, "an Indices output"); }
+
+Finding overhanging_window(const Candidate& c) {
+  const auto& pool = c.op<ops::Pool>();
+  if (!pool.ceil_mode) return std::nullopt;
+  const Shape input = image_of(c, c.input()).spatial;
+  const Shape output = image_of(c, c.output()).spatial;
+  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
+    const int64_t reach = (output[axis] - 1) * pool.window.strides[axis] + pool.window.extent(axis, pool.kernel[axis]);
+    if (reach > pool.window.pads_begin[axis] + input[axis] + pool.window.pads_end[axis]) {
+      return fmt::format("ceil_mode adding a window on spatial axis {}", axis);
+    }
+  }
+  return std::nullopt;
+}
+
+Finding counted_3d_padding(const Candidate& c) {
+  const auto& pool = c.op<ops::Pool>();
+  return found_if(pool.window.rank() == 3 && pool.count_include_pad && pool.window.is_padded(), "count_include_pad");
+}
+
+Finding high_pool_power(const Candidate& c) { return found_if(c.op<ops::Pool>().p > 2, "p = {}", c.op<ops::Pool>().p); }
+
+Finding unsupported_grid_mode(const Candidate& c) {
+  const ops::Interpolation mode = c.op<ops::GridSample>().mode;
+  const bool legal = mode == ops::Interpolation::kLinear || (mode == ops::Interpolation::kNearest && c.is_quantized());
+  return found_if(!legal, "mode {} in {}", name_of(mode), name_of(c.arithmetic));
+}
+
+Finding unsupported_roi_mode(const Candidate& c) {
+  const auto& align = c.op<ops::RoiAlign>();
+  if (align.maximum) return "mode max";
+  return found_if(align.sampling_ratio == 0, "sampling_ratio 0");
+}
+
+constexpr auto kRules = std::to_array<Rule>({
+    {.id = "spatial-axes",
+     .ops = "Conv ConvTranspose AveragePool LpPool MaxPool",
+     .requirement = "A convolution or a pool has two or three spatial axes",
+     .advice = "Leave the pass that adds the second axis enabled",
+     .check = one_spatial_axis},
+    {.id = "conv3d-dilation",
+     .ops = "Conv",
+     .requirement = "A 3-D convolution is not dilated",
+     .advice = "Make the weight a constant, so that the gaps can go into the kernel",
+     .check = dilated_3d_conv},
+    {.id = "depthwise-dilation",
+     .ops = "Conv",
+     .requirement = "A depthwise convolution is not both strided and dilated",
+     .advice = "Make the weight a constant, so that the gaps can go into the kernel",
+     .check = dilated_strided_depthwise},
+    {.id = "depthwise-stride",
+     .ops = "Conv",
+     .requirement = "A quantized depthwise convolution over more than one row has strides of 1 or 2, or 3 on both axes",
+     .advice = "Use a smaller stride, and a Slice after it",
+     .check = odd_depthwise_stride},
+    {.id = "conv-padding",
+     .ops = "Conv",
+     .requirement = "A float convolution's padding is narrower than its kernel",
+     .advice = "Pad in an op of its own",
+     .check = float_padding_past_kernel},
+    {.id = "transposed-dilation",
+     .ops = "ConvTranspose",
+     .requirement = "A transposed convolution is not dilated",
+     .advice = "Make the weight a constant, so that the gaps can go into the kernel",
+     .check = dilated_transposed_conv},
+    {.id = "transposed-output-padding",
+     .ops = "ConvTranspose",
+     .requirement = "Output padding is at most the end padding, and less than the stride",
+     .advice = "Make the weight a constant, so that the kernel can be lengthened instead",
+     .check = excess_output_padding},
+    {.id = "transposed-groups",
+     .ops = "ConvTranspose",
+     .requirement = "A grouped transposed convolution is 2-D, and its weight has a single scale",
+     .advice = "Quantize the weight per tensor, or use one op for each group",
+     .check = unsupported_transposed_groups},
+    {.id = "pool-dilation",
+     .ops = kPools,
+     .requirement = "A pool is not dilated",
+     .advice = "Use dilation 1, or pool over strided Slices",
+     .check = dilated_pool},
+    {.id = "pool-indices",
+     .ops = "MaxPool",
+     .requirement = "A max-pool gives only values",
+     .advice = "Drop the Indices output",
+     .check = pool_indices},
+    {.id = "pool-overhang",
+     .ops = "AveragePool LpPool",
+     .requirement = "The last window of an average or Lp pool ends inside the padded input",
+     .advice = "Replace ceil_mode with padding at the end",
+     .check = overhanging_window},
+    {.id = "pool3d-padding",
+     .ops = "AveragePool",
+     .requirement = "A 3-D average does not count its padding",
+     .advice = "Pad in an op of its own",
+     .check = counted_3d_padding},
+    {.id = "pool-power",
+     .ops = "LpPool",
+     .requirement = "An Lp pool has p = 1 or 2",
+     .advice = "Build it from Pow and AveragePool",
+     .check = high_pool_power},
+    {.id = "grid-sample-mode",
+     .ops = "GridSample",
+     .requirement = "GridSample is linear, or nearest and quantized",
+     .advice = "Use linear sampling",
+     .check = unsupported_grid_mode},
+    {.id = "roi-align-mode",
+     .ops = "RoiAlign",
+     .requirement = "RoiAlign averages a fixed number of samples",
+     .advice = "Use mode avg with a sampling_ratio above 0",
+     .check = unsupported_roi_mode},
+});
+
+}  // namespace
+
+std::span<const Rule> spatial_rules() { return kRules; }
+
+}  // namespace npuc

@@ -1,0 +1,158 @@
+// Rules for the weights and parameters of quantized products and norms.
+
+#include "ir/ops/weighted.h"
+
+#include <array>
+
+#include "target/rule.h"
+
+namespace npuc {
+namespace {
+
+constexpr std::string_view kWeighted = "Conv ConvTranspose FullyConnected";
+constexpr std::string_view kProducts = "Conv ConvTranspose FullyConnected MatMul";
+constexpr int kFirstArchWithBlocks = 69;
+constexpr int kFirstArchWith16BitWeights = 73;
+
+// Null unless the op runs quantized.
+const Encoding* weight_encoding(const Candidate& c) {
+  const std::optional<Encoding>& encoding = c.input(1).encoding;
+  return c.is_quantized() && encoding ? &*encoding : nullptr;
+}
+
+bool is_3d(const Candidate& c) { return c.node.op.is_layout_bound() && c.input().rank() == 5; }
+
+int64_t output_axis(const Candidate& c) {
+  const int64_t rank = c.input(1).rank();
+  if (const auto* product = c.node.op.get_if<ops::MatMul>()) return product->transpose_b ? rank - 2 : rank - 1;
+  return ops::weight_axes(c.node.op, rank).output;
+}
+
+Finding scales_on_wrong_axis(const Candidate& c) {
+  const Encoding* weight = weight_encoding(c);
+  if (weight == nullptr || !weight->is_per_axis()) return std::nullopt;
+  return found_if(weight->axis != output_axis(c), "{}", to_string(*weight));
+}
+
+Finding asymmetric_weight(const Candidate& c) {
+  const Encoding* weight = weight_encoding(c);
+  return found_if(weight != nullptr && !weight->is_per_tensor() && !weight->is_symmetric(),
+                  "a zero point off the middle of the range");
+}
+
+Finding unsupported_wide_weight(const Candidate& c) {
+  const Encoding* weight = weight_encoding(c);
+  if (weight == nullptr || weight->bits <= 8) return std::nullopt;
+  // The provider narrows the second of two activations to 8 bits, on every arch.
+  if (c.label == "MatMul" && !c.is_constant(1) && c.arithmetic == Arithmetic::kQuantized16) return std::nullopt;
+  if (weight->bits > 16) return fmt::format("{} bits", weight->bits);
+  if (c.arithmetic == Arithmetic::kQuantized8) return "8-bit activations";
+  if (is_3d(c)) return "three spatial axes";
+  return found_if(c.target.arch < kFirstArchWith16BitWeights, "v{}", c.target.arch);
+}
+
+Finding narrow_3d_weight(const Candidate& c) {
+  const Encoding* weight = weight_encoding(c);
+  if (weight == nullptr) return std::nullopt;
+  return found_if(is_3d(c) && weight->bits < 8, "{} bits", weight->bits);
+}
+
+Finding unsupported_blocks(const Candidate& c) {
+  const Encoding* weight = weight_encoding(c);
+  if (weight == nullptr || !weight->is_per_block()) return std::nullopt;
+  if (c.label != "FullyConnected" && (c.label != "Conv" || is_3d(c))) return fmt::format("them in {}", c.label);
+  if (c.arithmetic != Arithmetic::kQuantized16) return "8-bit activations";
+  if (weight->axis != ops::weight_axes(c.node.op, c.input(1).rank()).input) return to_string(*weight);
+  return found_if(c.target.arch < kFirstArchWithBlocks, "v{}", c.target.arch);
+}
+
+Finding variable_bias(const Candidate& c) {
+  return found_if(c.is_quantized() && c.node.inputs.size() > 2 && !c.is_constant(2), "one computed at run time");
+}
+
+Finding unsupported_16_bit_product(const Candidate& c) {
+  if (c.arithmetic != Arithmetic::kQuantized16) return std::nullopt;
+  if (c.input().dtype == DataType::kInt16) return found_if(c.label == "MatMul" || is_3d(c), "int16 data");
+  return found_if(c.label == "MatMul" && c.is_constant(0) && c.input().dtype == DataType::kUInt16,
+                  "a 16-bit constant on the left");
+}
+
+Finding unsupported_norm_scale(const Candidate& c) {
+  const Encoding* scale = weight_encoding(c);
+  if (scale == nullptr || scale->dtype == DataType::kUInt8) return std::nullopt;
+  const bool is_wide = scale->bits == 16 && c.arithmetic == Arithmetic::kQuantized16;
+  bool legal = false;
+  if (c.label == "RmsNorm") {
+    legal = is_wide;
+  } else if (c.label == "InstanceNorm") {
+    legal = scale->dtype == DataType::kInt8 || (is_wide && scale->dtype == DataType::kUInt16);
+  } else if (c.label == "LayerNorm") {
+    const bool has_wide_bias = c.node.inputs.size() > 2 && c.input(2).dtype == DataType::kUInt16;
+    legal = is_wide && (has_wide_bias || (scale->is_symmetric() && c.target.arch >= kFirstArchWith16BitWeights));
+  }
+  return found_if(!legal, "{} with {} activations on v{}", name_of(scale->dtype), name_of(c.arithmetic), c.target.arch);
+}
+
+Finding wide_slope_off_last_axis(const Candidate& c) {
+  const TensorType& slope = c.input(1);
+  const bool is_wide = c.is_quantized() && size_of(slope.dtype) == 2;
+  return found_if(is_wide && slope.rank() > 0 && slope.elements() != slope.shape.back(), "a slope of shape {}",
+                  to_string(slope.shape));
+}
+
+constexpr auto kRules = std::to_array<Rule>({
+    {.id = "weight-axis",
+     .ops = kProducts,
+     .requirement = "A weight's per-axis scales run along its output channels",
+     .advice = "Quantize the weight per output channel, or per tensor",
+     .check = scales_on_wrong_axis},
+    {.id = "weight-symmetry",
+     .ops = kProducts,
+     .requirement = "A weight with several scales is symmetric",
+     .advice = "Quantize the weight symmetrically, or per tensor",
+     .check = asymmetric_weight},
+    {.id = "weight-16-bit",
+     .ops = kProducts,
+     .requirement =
+         "A weight of more than 8 bits has 16, and needs 16-bit activations, v73 and at most two spatial axes",
+     .advice = "Quantize the weight to 8 bits",
+     .check = unsupported_wide_weight},
+    {.id = "weight-4-bit",
+     .ops = "Conv ConvTranspose",
+     .requirement = "A 3-D convolution's weight has at least 8 bits",
+     .advice = "Quantize the weight to 8 bits",
+     .check = narrow_3d_weight},
+    {.id = "weight-blocks",
+     .ops = kProducts,
+     .requirement = "Block scales run along the input channels of a 2-D Conv or a FullyConnected, and need 16-bit "
+                    "activations and v69",
+     .advice = "Quantize the weight per output channel",
+     .check = unsupported_blocks},
+    {.id = "bias-constant",
+     .ops = kWeighted,
+     .requirement = "A quantized bias is a constant",
+     .advice = "Add it in an op of its own",
+     .check = variable_bias},
+    {.id = "product-16-bit",
+     .ops = "Conv ConvTranspose MatMul",
+     .requirement = "The first 16-bit operand of a MatMul or a 3-D convolution is a uint16 activation",
+     .advice = "Quantize activations to uint16, and constants to 8 bits",
+     .check = unsupported_16_bit_product},
+    {.id = "norm-scale",
+     .ops = "BatchNorm InstanceNorm LayerNorm RmsNorm",
+     .requirement = "A norm's quantized scale is uint8; InstanceNorm also takes int8, and all but BatchNorm take "
+                    "some 16-bit scales with 16-bit activations",
+     .advice = "Quantize the scale to uint8",
+     .check = unsupported_norm_scale},
+    {.id = "prelu-slope",
+     .ops = "PRelu",
+     .requirement = "A 16-bit slope varies only along the last axis",
+     .advice = "Quantize the slope to 8 bits",
+     .check = wide_slope_off_last_axis},
+});
+
+}  // namespace
+
+std::span<const Rule> weighted_rules() { return kRules; }
+
+}  // namespace npuc
