@@ -19,6 +19,7 @@ struct StepProfile {
   std::vector<NodeId> nodes;
   std::string kernel;
   double seconds = 0;
+  bool only_rounds = false;  // It rounds a tensor of the node to half precision.
 };
 
 // Runs a lowered graph on the host. Memory is planned, kernels are chosen and weights are packed once, here. Any

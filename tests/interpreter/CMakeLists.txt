@@ -1,0 +1,1 @@
+npuc_test(interpreter npuc_interpreter)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/context.h"
+#include "ir/naming.h"
+
+namespace npuc {
+
+// The graph as it is, in one partition.
+inline LoweredGraph on_npu(Graph graph) {
+  name_values(graph);
+  Partition partition;
+  for (const NodeId id : graph.sorted_nodes()) partition.nodes.push_back({id});
+  return {std::move(graph), {std::move(partition)}};
+}
+
+}  // namespace npuc
