@@ -1,0 +1,1 @@
+npuc_test(runtime npuc::runtime nlohmann_json::nlohmann_json)
