@@ -47,9 +47,10 @@ Finding missing_fp16(const Candidate& c) {
   return found_if(c.arithmetic == Arithmetic::kFloat || c.label == "Mod", "{} in float on {}", c.label, c.target.name);
 }
 
+bool is_product(const Candidate& c) { return ops::is_weighted(c.node.op) || c.node.op.is<ops::MatMul>(); }
+
 bool may_have_many_scales(const Candidate& c, ValueId id) {
-  const bool has_weights = ops::is_weighted(c.node.op) || c.node.op.is<ops::MatMul>();
-  return has_weights && c.is_quantized() && c.graph.constant(id) != nullptr && id != c.node.input(0);
+  return is_product(c) && c.is_quantized() && c.graph.constant(id) != nullptr && id != c.node.input(0);
 }
 
 Finding misplaced_scales(const Candidate& c) {
@@ -60,25 +61,26 @@ Finding misplaced_scales(const Candidate& c) {
   return std::nullopt;
 }
 
-Finding odd_activation_width(const Candidate& c) {
+bool is_weight(const Candidate& c, ValueId id) {
+  return c.graph.constant(id) != nullptr || (is_product(c) && id == c.node.input(1));
+}
+
+Finding odd_activation_type(const Candidate& c) {
   for (const ValueId id : c.tensors()) {
     const std::optional<Encoding>& encoding = c.graph.encoding(id);
     if (!encoding || c.graph.constant(id) != nullptr) continue;
-    if (encoding->bits != 8 * size_of(encoding->dtype) || encoding->bits > 16) {
-      return fmt::format("{} bits", encoding->bits);
-    }
+    if (encoding->bits != 8 && encoding->bits != 16) return fmt::format("{} bits", encoding->bits);
+    if (encoding->dtype == DataType::kInt16 && !is_weight(c, id) && c.label != "Convert") return "int16";
   }
   return std::nullopt;
 }
 
 Finding mixed_widths(const Candidate& c) {
   if (!c.is_quantized() || c.label == "Convert") return std::nullopt;
-  const bool is_product = ops::is_weighted(c.node.op) || c.node.op.is<ops::MatMul>();
   const TensorType* first = nullptr;
   for (const ValueId id : c.tensors()) {
     const TensorType& type = c.graph.type(id);
-    const bool is_weight = c.graph.constant(id) != nullptr || (is_product && id == c.node.input(1));
-    if (!type.encoding || is_weight) continue;
+    if (!type.encoding || is_weight(c, id)) continue;
     if (first == nullptr) first = &type;
     if (size_of(type.dtype) != size_of(first->dtype)) {
       return fmt::format("{} and {}", name_of(first->dtype), name_of(type.dtype));
@@ -112,10 +114,10 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "Only the constant weight and bias of a quantized product have more than one scale",
      .advice = "Quantize this tensor with a single scale",
      .check = misplaced_scales},
-    {.id = "activation-bits",
-     .requirement = "A quantized activation has 8 or 16 bits",
+    {.id = "activation-type",
+     .requirement = "A quantized activation has 8 bits, or is uint16",
      .advice = "Quantize it to uint8 or uint16",
-     .check = odd_activation_width},
+     .check = odd_activation_type},
     {.id = "activation-widths",
      .requirement = "An op's quantized activations have one width",
      .advice = "Requantize before or after the op",

@@ -54,7 +54,7 @@ Finding float_padding_past_kernel(const Candidate& c) {
   for (int64_t axis = 0; axis < conv.window.rank(); ++axis) {
     const int64_t pad = std::max(conv.window.pads_begin[axis], conv.window.pads_end[axis]);
     const int64_t extent = conv.window.extent(axis, kernel[axis]);
-    if (pad >= extent) return fmt::format("a pad of {} beside a kernel that spans {}", pad, extent);
+    if (pad >= extent && extent > 1) return fmt::format("a pad of {} beside a kernel that spans {}", pad, extent);
   }
   return std::nullopt;
 }
@@ -141,7 +141,7 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = odd_depthwise_stride},
     {.id = "conv-padding",
      .ops = "Conv",
-     .requirement = "A float convolution's padding is narrower than its kernel",
+     .requirement = "A float convolution's padding is narrower than its kernel, unless that is 1 wide",
      .advice = "Pad in an op of its own",
      .check = float_padding_past_kernel},
     {.id = "transposed-dilation",

@@ -70,11 +70,8 @@ Finding variable_bias(const Candidate& c) {
   return found_if(c.is_quantized() && c.node.inputs.size() > 2 && !c.is_constant(2), "one computed at run time");
 }
 
-Finding unsupported_16_bit_product(const Candidate& c) {
-  if (c.arithmetic != Arithmetic::kQuantized16) return std::nullopt;
-  if (c.input().dtype == DataType::kInt16) return found_if(c.label == "MatMul" || is_3d(c), "int16 data");
-  return found_if(c.label == "MatMul" && c.is_constant(0) && c.input().dtype == DataType::kUInt16,
-                  "a 16-bit constant on the left");
+Finding wide_constant_on_the_left(const Candidate& c) {
+  return found_if(c.is_quantized() && c.is_constant(0) && size_of(c.input().dtype) > 1, "{}", name_of(c.input().dtype));
 }
 
 Finding unsupported_norm_scale(const Candidate& c) {
@@ -133,11 +130,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A quantized bias is a constant",
      .advice = "Add it in an op of its own",
      .check = variable_bias},
-    {.id = "product-16-bit",
-     .ops = "Conv ConvTranspose MatMul",
-     .requirement = "The first 16-bit operand of a MatMul or a 3-D convolution is a uint16 activation",
-     .advice = "Quantize activations to uint16, and constants to 8 bits",
-     .check = unsupported_16_bit_product},
+    {.id = "matmul-constant",
+     .ops = "MatMul",
+     .requirement = "A quantized constant on the left of a MatMul has 8 bits",
+     .advice = "Quantize it to uint8",
+     .check = wide_constant_on_the_left},
     {.id = "norm-scale",
      .ops = "BatchNorm InstanceNorm LayerNorm RmsNorm",
      .requirement = "A norm's quantized scale is uint8; InstanceNorm also takes int8, and all but BatchNorm take "

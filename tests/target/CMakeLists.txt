@@ -1,0 +1,1 @@
+npuc_test(target npuc_target)

@@ -1,0 +1,86 @@
+#include "ir/ops/pool.h"
+#include "ir/ops/sampling.h"
+#include "ir/ops/weighted.h"
+#include "tests/target/trial.h"
+
+namespace npuc::trials {
+namespace {
+
+using Kind = ops::Pool::Kind;
+
+ops::Window window(int64_t rank, int64_t stride = 1, int64_t dilation = 1, int64_t pad = 0) {
+  return {Ints(rank, stride), Ints(rank, dilation), Ints(rank, pad), Ints(rank, pad)};
+}
+
+Shape with_spatial(Shape leading, int64_t rank, int64_t size) {
+  leading.insert(leading.end(), rank, size);
+  return leading;
+}
+
+Operand image(int64_t rank) { return u8(with_spatial({1, 4}, rank, 8)); }
+
+Trial conv(const ops::Window& slide, int64_t groups = 1, Operand (*type)(Shape) = u8) {
+  return {
+      ops::Conv{slide, groups},
+      {type(with_spatial({1, 4}, slide.rank(), 8)), constant(type(with_spatial({4, 4 / groups}, slide.rank(), 2)))}};
+}
+
+Trial transposed(const ops::Window& slide, int64_t output_padding = 0, int64_t groups = 1,
+                 const Encoding& weight = symmetric(DataType::kInt8)) {
+  return {ops::ConvTranspose{slide, Ints(slide.rank(), output_padding), groups},
+          {image(slide.rank()), constant(quantized(weight, with_spatial({4, 2}, slide.rank(), 3)))}};
+}
+
+Trial pool(ops::Pool op) {
+  if (op.kernel.empty()) op.kernel = Shape(op.window.rank(), 3);
+  return {op, {image(op.window.rank())}};
+}
+
+Trial grid_sample(ops::Interpolation mode, Operand (*type)(Shape)) {
+  return {ops::GridSample{mode}, {type({1, 4, 8, 8}), type({1, 3, 3, 2})}};
+}
+
+Trial roi_align(int64_t sampling_ratio, bool maximum) {
+  return {ops::RoiAlign{.sampling_ratio = sampling_ratio, .maximum = maximum},
+          {f32({1, 4, 8, 8}), f32({2, 4}), plain(DataType::kInt64, {2})}};
+}
+
+}  // namespace
+
+std::vector<Limit> spatial_limits() {
+  using enum ops::Interpolation;
+  const Encoding per_axis = Encoding::per_axis(DataType::kInt8, {1, 2}, 1);
+  ops::Window along_width = window(2);
+  along_width.strides = {1, 5};
+  const Trial one_row{ops::Conv{along_width, 4, {}, true}, {u8({1, 1, 20, 4}), constant(u8({1, 3, 1, 4}))}};
+  return {
+      {"spatial-axes", conv(window(2)), conv(window(1)), "one"},
+      {"spatial-axes", pool({.window = window(2)}), pool({.window = window(1)}), "one"},
+      {"rank", pool({.kind = Kind::kAverage, .window = window(3)}), pool({.window = window(3)}), "MaxPool stops at 4"},
+      {"conv3d-dilation", conv(window(2, 1, 2)), conv(window(3, 1, 2)), "[2,2,2]"},
+      {"depthwise-dilation", conv(window(2, 1, 2), 4), conv(window(2, 2, 2), 4), "[2,2]"},
+      {"depthwise-dilation", conv(window(2, 2, 2), 2), conv(window(2, 2, 2), 4, f32), "[2,2]"},
+      {"depthwise-stride", conv(window(2, 3), 4), conv(window(2, 4), 4), "[4,4]"},
+      {"depthwise-stride", one_row, conv(along_width, 4), "[1,5]"},
+      {"conv-padding", conv(window(2, 1, 1, 1), 1, f32), conv(window(2, 1, 1, 2), 1, f32), "a pad of 2"},
+      {"transposed-dilation", transposed(window(2)), transposed(window(2, 1, 2)), "[2,2]"},
+      {"transposed-output-padding", transposed(window(2, 2, 1, 1), 1), transposed(window(2, 2), 1), "pads [0,0]"},
+      {"transposed-groups", transposed(window(2), 0, 2), transposed(window(2), 0, 2, per_axis), "per-axis"},
+      {"transposed-groups", transposed(window(3), 0, 1, per_axis), transposed(window(3), 0, 2), "3-D"},
+      {"pool-dilation", pool({.window = window(2, 2)}), pool({.window = window(2, 1, 2)}), "dilations [2,2]"},
+      {"pool-indices", pool({.window = window(2)}),
+       pool({.window = window(2), .indices = ops::Pool::Indices::kRowMajor}), "Indices"},
+      {"pool-overhang", pool({.kind = Kind::kAverage, .kernel = {2, 2}, .window = window(2, 2), .ceil_mode = true}),
+       pool({.kind = Kind::kAverage, .window = window(2, 2), .ceil_mode = true}), "axis 0"},
+      {"pool3d-padding", pool({.kind = Kind::kAverage, .window = window(3, 1, 1, 1)}),
+       pool({.kind = Kind::kAverage, .window = window(3, 1, 1, 1), .count_include_pad = true}), "count_include_pad"},
+      {"pool-power", pool({.kind = Kind::kLp, .window = window(2)}),
+       pool({.kind = Kind::kLp, .window = window(2), .p = 3}), "p = 3"},
+      {"grid-sample-mode", grid_sample(kLinear, u8), grid_sample(kCubic, u8), "cubic"},
+      {"grid-sample-mode", grid_sample(kNearest, u8), grid_sample(kNearest, f32), "nearest in float"},
+      {"roi-align-mode", roi_align(2, false), roi_align(2, true), "max"},
+      {"roi-align-mode", roi_align(1, false), roi_align(0, false), "sampling_ratio 0"},
+  };
+}
+
+}  // namespace npuc::trials
