@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import pytest
+
+from tests.acceptance.command import DEFAULT_NPUC
+
+
+def pytest_addoption(parser):
+    parser.addoption("--npuc", type=Path, default=DEFAULT_NPUC, help="the command to test")
+    parser.addoption("--seed", type=int, default=0, help="draws other weights and inputs")
+
+
+@pytest.fixture(scope="session")
+def npuc(request):
+    path = request.config.getoption("npuc").resolve()
+    assert path.exists(), f"{path} is not built; scripts/test.sh builds it"
+    return path
+
+
+@pytest.fixture(scope="session")
+def seed(request):
+    return request.config.getoption("seed")
