@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-
-SAMPLE_RATE = 8000
+from listen import SAMPLE_RATE
 
 
 def melody(rng: np.random.Generator, length: int) -> np.ndarray:
@@ -29,7 +28,3 @@ def noisy_and_clean(rng: np.random.Generator, count: int, length: int) -> tuple[
     clean = np.stack([melody(rng, length) for _ in range(count)])[:, None]
     noisy = clean + rng.uniform(0.05, 0.15, (count, 1, 1)) * rng.standard_normal(clean.shape)
     return noisy.astype(np.float32), clean.astype(np.float32)
-
-
-def snr_db(clean: np.ndarray, audio: np.ndarray) -> float:
-    return float(10 * np.log10(np.sum(clean**2) / np.sum((audio - clean) ** 2)))

@@ -1,6 +1,6 @@
 """Trains the demo's denoiser and writes float.onnx, 16a8w.onnx, noisy.npy and clean.npy beside this script.
 
-Needs torch, onnx and onnxruntime, and about three minutes on one core.
+Needs torch, onnx and onnxruntime, and about 90 seconds on one core.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from listen import SAMPLE_RATE
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
-from signals import SAMPLE_RATE, noisy_and_clean, snr_db
+from signals import noisy_and_clean
 from torch import Tensor, nn
 
 FOLDER = Path(__file__).parent
@@ -89,8 +90,6 @@ def main() -> None:
     np.save(FOLDER / "noisy.npy", noisy)
     np.save(FOLDER / "clean.npy", clean)
     example, source = torch.from_numpy(noisy), FOLDER / "float.onnx"
-    print(f"held-out clip: {snr_db(clean, noisy):.1f} dB -> {snr_db(clean, model(example).detach().numpy()):.1f} dB")
-
     torch.onnx.export(
         model, (example,), source, input_names=["noisy"], output_names=["denoised"], opset_version=20, dynamo=False
     )

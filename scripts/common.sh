@@ -1,0 +1,46 @@
+# Steps that the other scripts share. Source it; it moves to the root of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+venv=${NPUC_VENV:-$PWD/.venv}
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libprotobuf-dev protobuf-compiler libonnx-dev libflatbuffers-dev flatbuffers-compiler libeigen3-dev libfmt-dev
+  libgtest-dev libgmock-dev libcli11-dev nlohmann-json3-dev libzip-dev libxxhash-dev libcpuinfo-dev libpthreadpool-dev
+)
+
+# install_packages NAME...: installs those that are missing. Without apt, that is left to the user.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local name missing=() as_root=()
+  for name in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure: writes build/, once.
+configure() {
+  install_packages "${build_packages[@]}"
+  [[ -f build/build.ninja ]] || cmake -B build -G Ninja --log-level=WARNING
+}
+
+# build [TARGET...]
+build() {
+  configure
+  ninja -C build -j "${NPUC_JOBS:-$(nproc)}" "$@"
+}
+
+# make_venv DIR REQUIREMENTS: brings a Python environment to the pinned versions.
+make_venv() {
+  if [[ ! -x $1/bin/pip ]]; then
+    install_packages python3-venv
+    python3 -m venv "$1"
+  fi
+  "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+}

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything, and runs the tests. Arguments go to pytest.
+# NPUC_VENV names the Python environment (default .venv), and NPUC_JOBS the number of parallel jobs.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+build
+make_venv "$venv" scripts/requirements.txt
+ctest --test-dir build --output-on-failure --no-tests=error -j "${NPUC_JOBS:-$(nproc)}"
+"$venv/bin/pytest" "$@"
