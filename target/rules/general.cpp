@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "ir/ops/weighted.h"
 #include "target/rule.h"
@@ -61,6 +62,18 @@ Finding misplaced_scales(const Candidate& c) {
   return std::nullopt;
 }
 
+// HTP never reads the scale of an int32 bias.
+Finding unusable_scale(const Candidate& c) {
+  for (const ValueId id : c.tensors()) {
+    const std::optional<Encoding>& encoding = c.graph.encoding(id);
+    if (!encoding || encoding->dtype == DataType::kInt32) continue;
+    for (const float scale : encoding->scale) {
+      if (!std::isfinite(scale) || scale <= 0) return fmt::format("scale {}", scale);
+    }
+  }
+  return std::nullopt;
+}
+
 bool is_weight(const Candidate& c, ValueId id) {
   return c.graph.constant(id) != nullptr || (is_product(c) && id == c.node.input(1));
 }
@@ -114,6 +127,10 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "Only the constant weight and bias of a quantized product have more than one scale",
      .advice = "Quantize this tensor with a single scale",
      .check = misplaced_scales},
+    {.id = "scale",
+     .requirement = "Every scale is finite and above 0",
+     .advice = "Keep infinities, such as an attention mask's, out of the calibration",
+     .check = unusable_scale},
     {.id = "activation-type",
      .requirement = "A quantized activation has 8 bits, or is uint16",
      .advice = "Quantize it to uint8 or uint16",

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "ir/ops/conversion.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
@@ -16,6 +18,7 @@ std::vector<Limit> general_limits() {
   const Shape rank4(4, 2);
   const Shape rank5(5, 2);
   const Operand per_axis = constant(quantized(Encoding::per_axis(kInt8, {1, 2}, 0), {2, 2}));
+  const auto with_scale = [](float scale) { return quantized(Encoding::per_tensor(kUInt8, scale, 0), {2}); };
   return {
       {"op", {ops::Unary{kGelu}, {f32({2})}}, {ops::Unary{kErf}, {f32({2})}}, "Erf"},
       {"op",
@@ -41,6 +44,8 @@ std::vector<Limit> general_limits() {
        {ops::FullyConnected{}, {u8({1, 2}), per_axis}},
        {ops::FullyConnected{}, {f32({1, 2}), per_axis}},
        "axis 0"},
+      {"scale", {abs, {with_scale(1e36F)}}, {abs, {with_scale(std::numeric_limits<float>::infinity())}}, "scale inf"},
+      {"scale", {abs, {with_scale(1e-30F)}}, {abs, {with_scale(0)}}, "scale 0"},
       {"activation-type", {abs, {u8({2})}}, {abs, {quantized(symmetric(kUInt8, 4), {2})}}, "4 bits"},
       {"activation-type", {abs, {u16({2})}}, {abs, {quantized(symmetric(kInt16), {2})}}, "int16"},
       {"activation-widths", {add, {u16({2}), constant(u8({2}))}}, {add, {u16({2}), u8({2})}}, "uint16 and uint8"},
