@@ -1,0 +1,52 @@
+"""The models to judge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from bench.qualcomm.encoding_probes import ENCODING_PROBES
+from bench.qualcomm.op_probes import OP_PROBES
+from bench.qualcomm.parts import Probe
+from bench.qualcomm.spatial_probes import SPATIAL_PROBES
+from bench.qualcomm.tensor_probes import TENSOR_PROBES
+from tests.acceptance.cases import CASES
+from tests.acceptance.net import FLAVOURS, Arrays, build
+
+ARCHS = ("v68", "v73", "v81")
+SMALL_GRAPHS = {
+    f"{group}/{name}": probe
+    for group, probes in {
+        "op": OP_PROBES,
+        "rule": ENCODING_PROBES | SPATIAL_PROBES | TENSOR_PROBES,
+        "case": {name: Probe(case.graph, case.flavours) for name, case in CASES.items()},
+    }.items()
+    for name, probe in probes.items()
+}
+SCHEMES = ("float", "8a8w", "16a8w")
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    flavour: str
+    model: bytes
+    feeds: Arrays
+    steps: dict[str, float] = field(default_factory=dict)  # the scale of each quantized output, where it is known
+
+
+def small_graph(name: str, flavour: str) -> Subject:
+    net, model = build(SMALL_GRAPHS[name].graph, FLAVOURS[flavour], seed=0)
+    steps = {output: float(net.encodings[output][0]) for output in net.outputs if output in net.encodings}
+    return Subject(name, flavour, model.SerializeToString(), net.feeds, steps)
+
+
+def whole_model(folder: Path, scheme: str) -> Subject:
+    """From a folder that bench.models.make or bench.models.make_applications wrote."""
+    if (folder / "inputs.npz").exists():
+        feeds = dict(np.load(folder / "inputs.npz"))
+    else:
+        feeds = {name: samples[1] for name, samples in np.load(folder / "data.npz").items()}
+    return Subject(f"model/{folder.name}", scheme, (folder / f"{scheme}.onnx").read_bytes(), feeds)

@@ -1,0 +1,129 @@
+"""Graphs on each side of the rules for types and encodings. A name starts with the rule or repair that it tries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench.qualcomm.parts import (
+    FLOAT,
+    IMAGE,
+    QUANTIZED,
+    ProbeSet,
+    integers,
+    norm,
+    weight,
+    with_range,
+)
+from tests.acceptance.net import Net, Weight
+
+ENCODING_PROBES = ProbeSet()
+vary = ENCODING_PROBES.vary
+
+
+def product(n: Net, rank: int, transposed: bool = False, scales: str = "", **form: Any) -> str:
+    """A FullyConnected at rank 0. The weight's scales run along its "output" or "input" channels."""
+    inputs_first = transposed or rank == 0
+    shape = [*((64, 32) if inputs_first else (32, 64)), *[2] * rank]
+    axis = {"": -1, "output": int(inputs_first), "input": int(not inputs_first)}[scales]
+    x, w = n.input(2, 64, *[3] * rank), weight(n, shape, axis=axis, **form)
+    return n.op("MatMul" if rank == 0 else "ConvTranspose" if transposed else "Conv", x, w.name)
+
+
+WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
+    "weight-axis": {side: {"dtype": np.int8, "scales": side} for side in ("output", "input")},
+    "weight-symmetry": {
+        "per_tensor": {"dtype": np.int8, "zero": 20},
+        "per_axis": {"dtype": np.int8, "zero": 20, "scales": "output"},
+        "unsigned": {"dtype": np.uint8, "zero": 128, "scales": "output"},
+    },
+    "weight-16-bit": {
+        "per_axis": {"dtype": np.int16, "scales": "output"},
+        "uneven": {"dtype": np.uint16, "zero": 30000},
+    },
+    "weight-4-bit": {"per_axis": {"dtype": np.int8, "bits": 4, "scales": "output"}},
+    "weight-blocks": {side: {"dtype": np.int8, "bits": 4, "scales": side, "block": 32} for side in ("input", "output")},
+}
+for rule, forms in WEIGHTS.items():
+    for name, rank, transposed in (("linear", 0, False), ("conv", 2, False), ("deconv", 2, True), ("conv3d", 3, False)):
+        vary(f"{rule}.{name}", partial(product, rank=rank, transposed=transposed), QUANTIZED, **forms)
+
+
+def biased(n: Net, op_type: str, factor: float = 0) -> str:
+    """A bias whose scale is `factor` times the right one, or with no factor one computed at run time."""
+    x, w = (n.input(*IMAGE), n.weight(4, 4, 3, 3)) if op_type == "Conv" else (n.input(8, 8), n.weight(8, 4, axis=1))
+    bias = n.bias(4, x, Weight("", None if w.scale is None else w.scale * factor)) if factor else n.input(4)
+    return n.op(op_type, x, w.name, bias)
+
+
+def two_widths(n: Net, op_type: str, types: Sequence[Any]) -> str:
+    attributes = {"axis": 1} if op_type == "Concat" else {}
+    a, b = (with_range(n, n.plain_input(n.random(2, 8, 8)), -4, 4, dtype) for dtype in types[:2])
+    return with_range(n, n.raw(op_type, a, b, **attributes), -12, 12, types[2])
+
+
+U8, U16 = np.uint8, np.uint16
+WIDTHS = {"widening": (U8, U8, U16), "narrowing": (U16, U16, U8), "mixed": (U16, U8, U16)}
+for op_type in ("Add", "MatMul", "Concat"):
+    widths = partial(two_widths, op_type=op_type)
+    vary(f"activation-widths.{op_type}", widths, ["u8"], **{side: {"types": t} for side, t in WIDTHS.items()})
+vary(
+    "activation-type",
+    lambda n, dtype: with_range(
+        n, n.raw("Abs", with_range(n, n.plain_input(n.random(4, 8)), -4, 4, dtype)), 0, 4, dtype
+    ),
+    ["u8"],
+    int8={"dtype": np.int8},
+    int16={"dtype": np.int16},
+)
+vary(
+    "empty-tensor",
+    lambda n, size: n.raw("Relu", n.plain_input(n.random(size, 4))),
+    FLOAT,
+    one={"size": 1},
+    none={"size": 0},
+)
+vary(
+    "per-tensor",
+    lambda n, axis: n.op("Add", n.input(*IMAGE), weight(n, [12, 16], np.int8, axis=axis).name),
+    one={"axis": -1},
+    many={"axis": 0},
+)
+vary(
+    "per-tensor.table",
+    lambda n, axis: n.op("Gather", weight(n, [10, 8], np.int8, axis=axis).name, integers(n, [2, 5], 10)),
+    one={"axis": -1},
+    many={"axis": 0},
+)
+vary("per-tensor.weight_only", partial(product, rank=2, dtype=np.int8), FLOAT, one={}, many={"scales": "output"})
+for op_type in ("Conv", "Gemm"):
+    vary(f"bias-constant.{op_type}", partial(biased, op_type=op_type), constant={"factor": 1}, variable={})
+    vary(f"bias-scale.{op_type}", partial(biased, op_type=op_type), QUANTIZED, coarse={"factor": 4})
+    vary(
+        f"weight-variable.{op_type}",
+        lambda n, op, shape: n.op(op, n.input(*shape), n.input(*shape)),
+        both={"op": op_type, "shape": [4] * (4 if op_type == "Conv" else 2)},
+    )
+vary("matmul-constant", lambda n: n.op("MatMul", n.operand(n.random(5, 8)), n.input(2, 8, 4)), left={})
+vary("matmul-constant", lambda n: n.op("MatMul", n.input(2, 5, 8), n.operand(n.random(2, 8, 4))), right={})
+for op_type, size in (("Layer", 16), ("RMS", 16), ("Instance", 4), ("Batch", 4)):
+    scaled = partial(norm, op_type=f"{op_type}Normalization", shape=IMAGE, size=size)
+    vary(f"norm-scale.{op_type}", scaled, QUANTIZED, **{t: {"dtype": t} for t in ("int8", "int16", "uint16")})
+vary(
+    "prelu-slope",
+    lambda n, shape: n.op("PRelu", n.input(*IMAGE), n.operand(n.random(*shape))),
+    last={"shape": [16]},
+    channels={"shape": [4, 1, 1]},
+    all={"shape": IMAGE},
+)
+
+
+def scaled_sum(n: Net, scale: float) -> str:
+    encoding = np.array(scale, np.float32), np.array(100, n.flavour.activations or np.uint8)
+    return n.qdq(n.raw("Add", n.input(4, 8), n.input(4, 8)), encoding)
+
+
+vary("scale", scaled_sum, ["u8"], usual={"scale": 0.05}, negative={"scale": -0.05})

@@ -1,0 +1,125 @@
+"""Graphs on each side of the rules for ops along axes. A name starts with the rule or repair that it tries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from bench.qualcomm.parts import (
+    IMAGE,
+    QUANTIZED,
+    ProbeSet,
+    conv,
+    integers,
+    norm,
+    single,
+    top_k,
+    uniform,
+    with_range,
+)
+from tests.acceptance.net import Net
+
+TENSOR_PROBES = ProbeSet()
+vary = TENSOR_PROBES.vary
+
+
+vary("last-axis.Softmax", single("Softmax"), last={}, inner={"axis": 1})
+vary("last-axis.TopK", partial(top_k, shape=IMAGE), inner={"axis": 1}, smallest={"largest": 0})
+vary(
+    "norm-parameters",
+    lambda n, axis, shape: n.op("LayerNormalization", n.input(*IMAGE), n.const(n.random(*shape)), axis=axis),
+    row={"axis": 3, "shape": [16]},
+    two_axes={"axis": 2, "shape": [12, 16]},
+    plane={"axis": 3, "shape": [12, 16]},
+)
+vary(
+    "batch-norm-constants",
+    lambda n: n.op("BatchNormalization", n.input(*IMAGE), *(uniform(n, [4], 1, 2) for _ in range(4))),
+    variable={},
+)
+vary(
+    "group-norm-rank",
+    partial(norm, op_type="GroupNormalization", size=4, num_groups=2),
+    line={"shape": [2, 4, 8]},
+    image={"shape": IMAGE},
+)
+vary(
+    "norm-epsilon",
+    partial(norm, op_type="InstanceNormalization", shape=IMAGE, size=4),
+    small={"epsilon": 1e-3},
+    zero={"epsilon": 0.0},
+)
+vary("lp-norm", single("LpNormalization"), inner={"axis": 1}, p1={"p": 1})
+vary("lrn-parameters", single("LRN"), usual={"size": 5}, strong={"size": 3, "alpha": 0.5, "beta": 0.6, "bias": 2.0})
+vary(
+    "clip-bounds",
+    lambda n, low, high: n.move("Clip", conv(n), n.const(low), n.const(high)),
+    relu6={"low": 0, "high": 6},
+    negative={"low": -2, "high": -0.25},
+    crossed={"low": 1, "high": -1},
+)
+vary("reduce-axes", single("ReduceL2"), all={"keepdims": 0}, none={"noop_with_empty_axes": 1})
+vary(
+    "arg-first-index",
+    lambda n, **a: n.raw("ArgMax", n.input(*IMAGE), axis=1, **a),
+    first={"keepdims": 0},
+    last={"select_last_index": 1},
+)
+vary(
+    "cumsum-direction",
+    lambda n, **a: n.op("CumSum", n.input(*IMAGE), n.const(2, np.int64), **a),
+    forward={},
+    exclusive={"exclusive": 1},
+    reverse={"reverse": 1},
+)
+
+
+def pad(n: Net, mode: str, amounts: Sequence[int] = (0, 0, 1, 2), value: float = 0) -> str:
+    x = n.input(*(2, 4, 6, 8, 4)[: len(amounts)])
+    return n.move("Pad", x, n.ints(*amounts, *amounts), n.const(value), mode=mode)
+
+
+vary(
+    "pad-mode",
+    pad,
+    value={"mode": "constant", "value": 0.5},
+    reflect={"mode": "reflect"},
+    wrap={"mode": "wrap"},
+    volume={"mode": "reflect", "amounts": [0, 0, 1, 1, 1]},
+)
+vary("pad-reflection", partial(pad, mode="reflect"), longest={"amounts": [0, 0, 5, 0]})
+vary("pad-edge", partial(pad, mode="edge"), middle={"amounts": [0, 1, 2, 0]}, last={})
+vary(
+    "gather-batches",
+    lambda n, **a: n.move("GatherND", n.input(3, 4, 5), integers(n, [3, 2, 1], 3), **a),
+    without={},
+    batched={"batch_dims": 1},
+)
+REDUCTIONS = {reduction: {"reduction": reduction} for reduction in ("add", "mul", "max", "min")}
+vary(
+    "scatter-reduction.ScatterND",
+    lambda n, **a: n.op("ScatterND", n.input(4, 8), n.const([[1]], np.int64), n.input(1, 8), **a),
+    **REDUCTIONS,
+)
+vary(
+    "scatter-reduction.ScatterElements",
+    lambda n, **a: n.op("ScatterElements", n.input(4, 8), integers(n, [1, 8], 4), n.input(1, 8), **a),
+    **REDUCTIONS,
+)
+for op_type in ("SpaceToDepth", "DepthToSpace"):
+    vary(f"same-encoding.{op_type}", lambda n, op: n.move(op, n.input(*IMAGE), blocksize=2), same={"op": op_type})
+    vary(
+        f"same-encoding.{op_type}",
+        lambda n, op: with_range(n, n.raw(op, n.input(*IMAGE), blocksize=2), -5, 7),
+        QUANTIZED,
+        other={"op": op_type},
+    )
+vary(
+    "output-range",
+    lambda n, op: with_range(n, n.raw(op, n.input(*IMAGE)), -1.3, 1.4),
+    QUANTIZED,
+    **{op: {"op": op} for op in ("Sigmoid", "Tanh", "Softmax", "HardSigmoid")},
+)
+vary("fp16", lambda n: n.op("STFT", n.input(1, 128, 1), n.const(16, np.int64), n.const(np.hanning(32))), stft={})
