@@ -9,8 +9,8 @@ include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
 # Lowest first. docs/architecture.md says what each may include.
-foreach(folder IN ITEMS support ir target kernels frontend quant canonicalize delegate serializer interpreter tensor_io
-                        validate calibrate api cli)
+foreach(folder IN ITEMS support ir rewrite target kernels frontend quant canonicalize delegate serializer interpreter tensor_io
+                        pipeline validate calibrate api cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,1 @@
+npuc_module(rewrite PUBLIC npuc_ir)
