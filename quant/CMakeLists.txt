@@ -1,0 +1,1 @@
+npuc_module(quant PUBLIC npuc_rewrite)

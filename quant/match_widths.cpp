@@ -1,0 +1,53 @@
+// An HTP op has one activation width. Where a model mixes 8 and 16 bits on one op, the op runs in 16. Exact: the wider
+// tensors keep the scale and the zero point, so a Convert to or from them only saturates.
+
+#include "ir/ops/conversion.h"
+#include "ir/ops/weighted.h"
+#include "quant/encodings.h"
+#include "quant/rewrites.h"
+
+namespace npuc::quant {
+namespace {
+
+bool is_narrow(const std::optional<Encoding>& encoding) {
+  return is_movable(encoding) && encoding->dtype == DataType::kUInt8 && encoding->bits == 8;
+}
+
+std::optional<Encoding> widened(const std::optional<Encoding>& encoding) {
+  if (!encoding || !is_narrow(encoding)) return encoding;
+  return Encoding::per_tensor(DataType::kUInt16, encoding->scale[0], encoding->zero_point[0]);
+}
+
+}  // namespace
+
+RewriteResult match_widths(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Convert>() || node.op.is_on_stored_values()) return kNoMatch;
+  const bool is_product = node.op.is<ops::MatMul>();
+  bool any_narrow = false;
+  bool any_wide = false;
+  const auto is_activation = [&](size_t slot) { return !is_parameter(node, slot) && !(is_product && slot == 1); };
+  const auto note = [&](ValueId value, bool must_match) {
+    const std::optional<Encoding>& encoding = graph.encoding(value);
+    any_narrow = any_narrow || (must_match && is_narrow(encoding));
+    any_wide = any_wide || (encoding && encoding->bits == 16);
+  };
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (is_activation(slot) || (slot == 1 && ops::is_weighted(node.op))) note(node.input(slot), is_activation(slot));
+  }
+  for (const ValueId output : node.outputs) note(output, true);
+  if (!any_narrow || !any_wide) return kNoMatch;
+
+  Patch patch(graph, node);
+  std::vector<ValueId> inputs = node.inputs;
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    if (is_activation(slot)) inputs[slot] = patch.convert(inputs[slot], widened(graph.encoding(inputs[slot])));
+  }
+  std::vector<std::optional<Encoding>> encodings = output_encodings(graph, node);
+  for (std::optional<Encoding>& encoding : encodings) encoding = widened(encoding);
+  const std::vector<ValueId> outputs = patch.add_node(node.op, std::move(inputs), std::move(encodings));
+  for (size_t i = 0; i < outputs.size(); ++i)
+    patch.replace(node.output(i), patch.convert(outputs[i], graph.encoding(node.output(i))));
+  return patch.say("{} mixes 8 and 16 bits, so it runs in 16", node.op.label());
+}
+
+}  // namespace npuc::quant

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "rewrite/rewrite.h"
+
+// Each is in the file of its name, which opens with what it does and why that holds.
+namespace npuc::quant {
+
+// Bringing Q/DQ into the types. The canonicalizer runs these among its own.
+RewriteResult fold_qdq(const Graph& graph, const Node& node);
+RewriteResult remove_redundant_convert(const Graph& graph, const Node& node);
+RewriteResult propagate_encodings(const Graph& graph, const Node& node);
+RewriteResult fold_reinterpret(const Graph& graph, const Node& node);
+RewriteResult cast_as_encoding(const Graph& graph, const Node& node);
+
+// Exact steps towards the forms that HTP has.
+RewriteResult encode_exact_constants(const Graph& graph, const Node& node);
+RewriteResult split_mixed_op(const Graph& graph, const Node& node);
+RewriteResult split_requantizing_view(const Graph& graph, const Node& node);
+RewriteResult match_widths(const Graph& graph, const Node& node);
+
+// Repairs.
+RewriteResult repair_fixed_output(const Graph& graph, const Node& node);
+RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node);
+RewriteResult repair_bias(const Graph& graph, const Node& node);
+
+}  // namespace npuc::quant

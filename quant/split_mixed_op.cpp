@@ -1,0 +1,44 @@
+// An HTP op is quantized or float, never both. One with encodings on only some of its tensors runs in float, between
+// Dequantize and Quantize. Exact.
+
+#include "ir/ops/conversion.h"
+#include "ir/ops/normalization.h"
+#include "ir/ops/weighted.h"
+#include "quant/encodings.h"
+#include "quant/rewrites.h"
+
+namespace npuc::quant {
+namespace {
+
+// A constant bias is repaired later, and BatchNorm's statistics are folded offline.
+bool may_stay_float(const Graph& graph, const Node& node, size_t slot) {
+  if (graph.constant(node.input(slot)) == nullptr) return false;
+  if (node.op.is<ops::BatchNorm>()) return slot >= 3;
+  return slot == 2 && ops::is_weighted(node.op);
+}
+
+bool has_no_quantized_form(const Op& op) {
+  return op.is<ops::Cast>() || op.is<ops::QuantizeLinear>() || op.is<ops::DequantizeLinear>() ||
+         op.is<ops::DynamicQuantizeLinear>();
+}
+
+}  // namespace
+
+RewriteResult split_mixed_op(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Convert>() || node.op.is_on_stored_values()) return kNoMatch;
+  bool any_encoded = false;
+  bool any_float = has_no_quantized_form(node.op);
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    const TensorType& type = graph.type(node.input(slot));
+    any_encoded = any_encoded || type.encoding;
+    any_float = any_float || (type.dtype == DataType::kFloat32 && !may_stay_float(graph, node, slot));
+  }
+  for (const ValueId output : node.outputs) {
+    any_encoded = any_encoded || graph.encoding(output);
+    any_float = any_float || graph.type(output).dtype == DataType::kFloat32;
+  }
+  if (!any_encoded || !any_float) return kNoMatch;
+  return as_float_island(graph, node);
+}
+
+}  // namespace npuc::quant

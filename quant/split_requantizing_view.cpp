@@ -1,0 +1,54 @@
+// HTP moves data without looking at it, so the output of such an op has its input's encoding whatever the model says.
+// Where the two differ, the change becomes a Convert of its own. Exact.
+
+#include "ir/ops/indexing.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/pool.h"
+#include "ir/ops/reduction.h"
+#include "ir/ops/sampling.h"
+#include "quant/encodings.h"
+#include "quant/rewrites.h"
+
+namespace npuc::quant {
+
+namespace {
+
+bool can_requantize(const Op& op) {
+  return op.is<ops::Concat>() || op.is<ops::Slice>() || op.is<ops::Pad>() || op.is<ops::Pool>() || op.is<ops::Resize>();
+}
+
+// Every element of the result is one of the data or of the updates, so both may take its encoding first.
+RewriteResult convert_before_scatter(const Graph& graph, const Node& node) {
+  const std::optional<Encoding>& to = graph.encoding(node.output());
+  if (!is_movable(to) || node.op.get<ops::ScatterElements>().reduction != ops::ScatterReduction::kNone) return kNoMatch;
+  Patch patch(graph, node);
+  const std::vector<ValueId> inputs = {patch.convert(node.input(0), to), node.input(1),
+                                       patch.convert(node.input(2), to)};
+  if (inputs == node.inputs) return kNoMatch;
+  return patch.rebuild(node, node.op, inputs).say("ScatterElements cannot change an encoding, so Converts precede it");
+}
+
+}  // namespace
+
+RewriteResult split_requantizing_view(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::ScatterElements>()) return convert_before_scatter(graph, node);
+  if (!node.op.is<ops::TopK>() && (!node.op.selects_values() || can_requantize(node.op))) return kNoMatch;
+  const std::optional<Encoding>& from = graph.encoding(node.input());
+  const std::optional<Encoding>& to = graph.encoding(node.output());
+  if (!from || !to || from == to) return kNoMatch;
+
+  Patch patch(graph, node);
+  if (graph.constant(node.input()) != nullptr && is_movable(to) && node.op.selects_values()) {
+    // A table, such as an embedding, is converted once and for all.
+    std::vector<ValueId> inputs = node.inputs;
+    inputs[0] = patch.convert(inputs[0], to);
+    return patch.rebuild(node, node.op, std::move(inputs));
+  }
+  if (!is_movable(from)) return kNoMatch;
+  const std::vector<ValueId> outputs = patch.add_node(node.op, node.inputs, {from});
+  for (size_t i = 0; i < outputs.size(); ++i)
+    patch.replace(node.output(i), patch.convert(outputs[i], graph.encoding(node.output(i))));
+  return patch.say("{} cannot change an encoding, so a Convert follows it", node.op.label());
+}
+
+}  // namespace npuc::quant
