@@ -1,0 +1,1 @@
+npuc_module(delegate PUBLIC npuc_rewrite npuc_target)
