@@ -1,0 +1,132 @@
+#include "npuc/compile.h"
+
+#include <array>
+#include <deque>
+#include <set>
+
+#include "api/compiler/compile_report.h"
+#include "api/compiler/internal.h"
+#include "api/runtime/internal.h"
+#include "frontend/export.h"
+#include "pipeline/pipeline.h"
+#include "serializer/serializer.h"
+#include "support/text.h"
+
+namespace npuc {
+
+struct Compilation::State {
+  SourceModel source;
+  std::vector<ImportOptions> variants;
+  Graph legal;  // Of the last variant.
+  CompiledModel model;
+  std::vector<Decision> decisions;
+};
+
+namespace {
+
+// "seq=64", from the dimensions that have several values.
+std::string variant_name(const ModelOptions& options, const ImportOptions& variant) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : variant.dims) {
+    if (options.dims.at(name).size() > 1) parts.push_back(fmt::format("{}={}", name, value));
+  }
+  return join(parts, ",");
+}
+
+// Most decisions are the same in every graph of a context, and are told once.
+std::vector<Decision> to_decisions(const Report& report) {
+  constexpr std::array kKinds = {"rewrite", "declined", "repair", "fallback", "warning"};
+  std::vector<Decision> decisions;
+  std::set<std::pair<Sources, std::string>> told;
+  for (const Remark& remark : report) {
+    if (!told.emplace(remark.sources, remark.message).second) continue;
+    decisions.push_back({kKinds.at(static_cast<size_t>(remark.kind)), remark.topic, remark.sources, remark.message});
+  }
+  return decisions;
+}
+
+void require_no_fallback(const std::vector<Decision>& decisions) {
+  constexpr size_t kMostShown = 20;
+  std::vector<std::string> lines;
+  for (const Decision& decision : decisions) {
+    if (decision.kind == "fallback") lines.push_back(decision_line(decision));
+  }
+  if (lines.empty()) return;
+  const std::string rest = lines.size() > kMostShown ? fmt::format("\n  and {} more", lines.size() - kMostShown) : "";
+  lines.resize(std::min(lines.size(), kMostShown));
+  fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
+}
+
+void check_paths(const OutputPaths& paths, std::vector<std::string> taken) {
+  const size_t inputs = taken.size();
+  for (const std::string& path : {paths.context, paths.onnx, paths.rest}) {
+    if (path.empty()) continue;
+    for (size_t i = 0; i < taken.size(); ++i) {
+      if (same_file(path, taken[i]))
+        fail_usage("{} is also {}; choose another name", quote(path), i < inputs ? "an input" : "another output");
+    }
+    taken.push_back(path);
+  }
+}
+
+}  // namespace
+
+Compilation compile(const SourceModel& source, const CompileOptions& options) {
+  PipelineOptions pipeline{
+      .target = find_target(options.target),
+      .disabled_passes = options.disabled_passes,
+      .channels_last = options.channels_last,
+      .int32_io = options.int32_io,
+      .quantize_io = options.quantize_io,
+      .keep_io_copies = options.keep_io_copies,
+      .verify = options.verify,
+      .dump_folder = options.dump_ir,
+  };
+  std::vector<ImportOptions> variants = import_variants(options);
+  Context context{std::string(pipeline.target.name), {}};
+  Report report;
+  Graph legal;
+  for (const ImportOptions& variant : variants) {
+    Report remarks;
+    Graph graph = onnx_of(source).import(variant, remarks);
+    if (variants.size() > 1) {
+      graph.name = variant_name(options, variant);
+      if (!options.dump_ir.empty())
+        pipeline.dump_folder = fmt::format("{}/graph{}", options.dump_ir, context.graphs.size());
+    }
+    CompiledGraph compiled = compile_graph(std::move(graph), pipeline, remarks);
+    legal = std::move(compiled.legal);
+    context.graphs.push_back(std::move(compiled.lowered));
+    report.insert(report.end(), remarks.begin(), remarks.end());
+  }
+  std::vector<Decision> decisions = to_decisions(report);
+  if (options.strict) require_no_fallback(decisions);
+  return Compilation(std::make_shared<Compilation::State>(Compilation::State{
+      source, std::move(variants), std::move(legal), make_compiled_model(std::move(context)), std::move(decisions)}));
+}
+
+const CompiledModel& Compilation::model() const { return state_->model; }
+
+const std::vector<Decision>& Compilation::decisions() const { return state_->decisions; }
+
+std::string Compilation::to_text(bool verbose) const {
+  return compile_report_text(context_of(model()), decisions(), verbose);
+}
+
+std::string Compilation::to_json() const { return compile_report_json(context_of(model()), decisions()); }
+
+void Compilation::save(const OutputPaths& paths) const {
+  const OnnxModel& onnx = onnx_of(state_->source);
+  check_paths(paths, onnx.files());
+  if (state_->variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
+    fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
+  }
+  std::deque<AtomicFile> files;
+  if (!paths.context.empty()) write_context(context_of(model()), files.emplace_back(paths.context));
+  if (!paths.rest.empty()) onnx.write_rest(state_->variants[0], files.emplace_back(paths.rest));
+  if (!paths.onnx.empty()) export_onnx(state_->legal, files.emplace_back(paths.onnx));
+  for (AtomicFile& file : files) file.flush();
+  for (AtomicFile& file : files) file.commit();
+}
+
+}  // namespace npuc

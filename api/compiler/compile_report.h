@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/context.h"
+#include "npuc/compile.h"
+
+namespace npuc {
+
+std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose);
+std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions);
+
+// "  'conv1': fused Relu into Conv"
+std::string decision_line(const Decision& decision);
+
+}  // namespace npuc

@@ -1,0 +1,46 @@
+#include "npuc/source_model.h"
+
+#include <algorithm>
+
+#include "api/compiler/internal.h"
+#include "support/text.h"
+
+namespace npuc {
+
+struct SourceModel::State {
+  OnnxModel onnx;
+};
+
+struct SourceAccess {
+  static const OnnxModel& onnx(const SourceModel& source) { return source.state_->onnx; }
+};
+
+SourceModel SourceModel::load(const std::string& path) {
+  return SourceModel(std::make_shared<State>(State{OnnxModel::load(path)}));
+}
+
+SourceModel SourceModel::from_bytes(std::span<const std::byte> bytes) {
+  return SourceModel(std::make_shared<State>(State{OnnxModel::parse(Buffer::copy_of(bytes))}));
+}
+
+const OnnxModel& onnx_of(const SourceModel& source) { return SourceAccess::onnx(source); }
+
+std::vector<ImportOptions> import_variants(const ModelOptions& options) {
+  constexpr size_t kMostGraphs = 256;
+  std::vector<ImportOptions> variants = {{options.input_shapes, {}, options.cut_from, options.cut_to}};
+  for (const auto& [name, values] : options.dims) {
+    if (values.empty()) fail_usage("the dimension {} was given no value", quote(name));
+    if (variants.size() * values.size() > kMostGraphs)
+      fail_usage("the values of --dim make more than {} graphs", kMostGraphs);
+    std::vector<ImportOptions> combined;
+    for (const ImportOptions& variant : variants) {
+      for (auto value = values.begin(); value != values.end(); ++value) {
+        if (std::find(values.begin(), value, *value) == value) combined.emplace_back(variant).dims[name] = *value;
+      }
+    }
+    variants = std::move(combined);
+  }
+  return variants;
+}
+
+}  // namespace npuc

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "npuc/compiled_model.h"
+#include "npuc/source_model.h"
+
+namespace npuc {
+
+/// Each is the command-line flag of the same name.
+struct CompileOptions : ModelOptions {
+  bool strict = false;
+  bool verify = false;
+  bool keep_io_copies = false;
+  bool quantize_io = false;
+  bool int32_io = false;
+  std::vector<std::string> channels_last;
+  std::vector<std::string> disabled_passes;
+  std::string dump_ir;
+};
+
+/// One thing that the compiler did, or noticed.
+struct Decision {
+  std::string kind;                  ///< "rewrite", "declined", "repair", "fallback" or "warning"
+  std::string topic;                 ///< The pass, the rule or the kind of warning.
+  std::vector<std::string> sources;  ///< The ONNX nodes concerned.
+  std::string message;
+};
+
+/// Where Compilation::save() writes. An empty path is skipped.
+struct OutputPaths {
+  std::string context;
+  std::string onnx;  ///< The legal model, as standard Q/DQ ONNX.
+  std::string rest;  ///< What the cuts left, as ONNX.
+};
+
+class Compilation {
+ public:
+  const CompiledModel& model() const;
+  const std::vector<Decision>& decisions() const;
+
+  /// What `npuc check` prints: a summary, or with `verbose` every decision.
+  std::string to_text(bool verbose = false) const;
+  std::string to_json() const;
+
+  /// Writes every file before it replaces any. A path that the source model was read from is refused.
+  void save(const OutputPaths& paths) const;
+
+ private:
+  friend Compilation compile(const SourceModel& source, const CompileOptions& options);
+  struct State;
+
+  explicit Compilation(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+Compilation compile(const SourceModel& source, const CompileOptions& options = {});
+
+}  // namespace npuc

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/tensor.h"
+
+namespace npuc {
+
+// The same for the same name and type. Reals are roughly normal, with a deviation of 1. Integers wider than a byte are
+// 0 or 1, which suits indices and masks; other stored integers cover their range.
+Tensor seeded_input(std::string_view name, const TensorType& type);
+
+}  // namespace npuc
