@@ -62,6 +62,9 @@ void compute(Kind kind, const Call& call) {
   const int64_t count = result.type->elements();
   const Elements<T> left(call.input(0), result.shape());
   const Elements<T> right(call.input(1), result.shape());
+  for (int64_t i = 0; kind == Kind::kPow && result.type->dtype == DataType::kInt32 && i < count; ++i) {
+    if (right[i] > 0) check_int32(std::round(std::pow(static_cast<double>(left[i]), static_cast<double>(right[i]))));
+  }
   const auto map = [&](auto function) {
     using Result = decltype(function(T{}, T{}));
     const bool in_place = result.type->dtype == dtype_of<Result>();

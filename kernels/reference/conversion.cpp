@@ -23,6 +23,9 @@ To cast_element(From value, bool checked) {
   if constexpr (std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if constexpr (std::is_floating_point_v<From>) {
+      const bool fits =
+          std::trunc(double{value}) >= static_cast<double>(Limits::min()) && value < std::ldexp(1.0, Limits::digits);
+      require(fits || !checked, "the value {} does not fit {}", value, name_of(dtype_of<To>()));
       if (std::isnan(value)) return 0;
       if (value <= static_cast<From>(Limits::min())) return Limits::min();
       if (value >= static_cast<From>(Limits::max())) return Limits::max();

@@ -1,6 +1,7 @@
 #include "kernels/reference/elements.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "kernels/reference/strided.h"
 
@@ -59,8 +60,18 @@ Elements<T>::Elements(const InputView& view, const Shape& shape) : data_(view.as
   data_ = copy_.data();
 }
 
+void check_int32(double value) {
+  const bool fits = value >= std::numeric_limits<int32_t>::min() && value <= std::numeric_limits<int32_t>::max();
+  require(fits, "the result {:.0f} does not fit int32", value);
+}
+
 template <class T>
 void store(const T* values, const OutputView& view) {
+  if constexpr (std::is_integral_v<T>) {
+    for (const T value : std::span(values, view.type->dtype == DataType::kInt32 ? view.type->elements() : 0)) {
+      check_int32(static_cast<double>(static_cast<int64_t>(value)));
+    }
+  }
   visit_dtype(view.type->dtype, [&]<class Stored>(Stored /*unused*/) {
     if constexpr (std::is_floating_point_v<Stored> == std::is_floating_point_v<T>) {
       std::transform(values, values + view.type->elements(), view.as<Stored>(),

@@ -7,7 +7,7 @@
 #include "kernels/views.h"
 
 // Reading and writing elements of any type. Arithmetic is done in four wide types only, which keeps the kernels few:
-// an integer result that is narrowed wraps just as narrow arithmetic would.
+// an integer result that is narrowed wraps just as narrow arithmetic would. The exception is int32: see check_int32().
 namespace npuc::kernels::reference {
 
 // Calls visit(T{}) with float, double, uint64_t, or int64_t for bool and all other integers.
@@ -41,7 +41,11 @@ class Elements {
   const T* data_;
 };
 
-// Narrows wide values to the view's type.
+// The NPU holds a model's int64 tensors as int32, so there an overflow is an error, or it would be a wrong number.
+// A result that may have wrapped even in 64 bits is checked by an estimate in double.
+void check_int32(double value);
+
+// Narrows wide values to the view's type, checking those for int32.
 template <class T>
 void store(const T* values, const OutputView& view);
 

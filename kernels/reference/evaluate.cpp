@@ -13,7 +13,7 @@ namespace {
 using reference::Call;
 
 const reference::Kernels& all_kernels() {
-  using namespace reference;  // NOLINT(google-build-using-namespace): the list below is all of it
+  using namespace reference;
   static const Kernels kKernels = [] {
     Kernels kernels;
     for (const auto add : {add_conversion, add_unary, add_binary, add_indexing, add_movement, add_normalization,

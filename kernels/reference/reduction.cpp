@@ -62,6 +62,10 @@ T reduce_set(Kind kind, std::span<const T> set, DataType dtype) {
     if (kind == Kind::kLogSumExp) return log_sum_exp(set);
   } else if (kind == Kind::kMean && set.empty()) {
     return 0;
+  } else if (dtype == DataType::kInt32 && kind == Kind::kSumSquare) {
+    check_int32(std::accumulate(set.begin(), set.end(), 0.0, [](double total, double x) { return total + x * x; }));
+  } else if (dtype == DataType::kInt32 && kind == Kind::kProd && std::find(set.begin(), set.end(), 0) == set.end()) {
+    check_int32(std::accumulate(set.begin(), set.end(), 1.0, [](double total, double x) { return total * x; }));
   }
   // clang-format off
   switch (kind) {

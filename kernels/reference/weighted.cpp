@@ -47,12 +47,15 @@ void on_plain_integers(const Op& op, const Call& call) {
   const Elements<double> data(call.input(0));
   const Elements<double> weight(call.input(1));
   const double largest_product = largest_magnitude(data, call.input(0)) * largest_magnitude(weight, call.input(1));
-  if (largest_product * static_cast<double>(call.input(1).type->elements()) > 0x1p52) {
-    store_sums<uint64_t>(op, call);
+  const std::vector<double> sums = biased_sums(op, call, data.data(), weight.data());
+  if (largest_product * static_cast<double>(call.input(1).type->elements()) <= 0x1p52) {
+    store(Ints(sums.begin(), sums.end()).data(), call.output());
     return;
   }
-  const std::vector<double> sums = biased_sums(op, call, data.data(), weight.data());
-  store(Ints(sums.begin(), sums.end()).data(), call.output());
+  for (const double estimate : sums) {
+    if (call.output().type->dtype == DataType::kInt32 && std::abs(estimate) > 0x1p62) check_int32(estimate);
+  }
+  store_sums<uint64_t>(op, call);
 }
 
 void compute(const Op& op, const Call& call) {
