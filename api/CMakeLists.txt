@@ -1,2 +1,3 @@
 add_subdirectory(runtime)
 add_subdirectory(compiler)
+add_subdirectory(data)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "npuc/compiled_model.h"
+#include "npuc/data.h"
+#include "tensor_io/sample_reader.h"
+
+// Between the public types for data and the reader's.
+namespace npuc {
+
+std::vector<Interface> interfaces_of(const CompiledModel& model);
+
+void link_state(std::vector<Interface>& interfaces, const std::vector<StateLink>& links);
+
+// One pass over the data.
+SampleReader open_samples(const Data& data, std::vector<Interface> interfaces);
+
+Arrays to_arrays(const std::vector<NamedType>& ports, const std::vector<Tensor>& tensors);
+
+}  // namespace npuc
