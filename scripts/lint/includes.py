@@ -30,7 +30,7 @@ MAY_INCLUDE = {
     "calibrate": VALIDATE | {"validate"},
     "api": VALIDATE | {"validate", "calibrate", "serializer", "tensor_io", "npuc"},
     "npuc": set(),
-    "cli": SHELL,
+    "cli": SHELL | {"api"},
     "python": SHELL,
 }
 UNRESTRICTED = {"tests", "bench", "examples"}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/command.h"
+
+// A file each. main.cpp lists them in the order of the help.
+namespace npuc::cli {
+
+Command run_command();
+Command inspect_command();
+Command bench_command();
+
+}  // namespace npuc::cli

@@ -1,0 +1,30 @@
+#include <csignal>
+#include <new>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "support/error.h"
+
+int main(int argc, char** argv) {
+  using namespace npuc::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
+  try {
+    return dispatch(
+        {
+            run_command(),
+            inspect_command(),
+            bench_command(),
+        },
+        argc, argv);
+  } catch (const npuc::UsageError& error) {
+    print_error(error.what());
+    return 2;
+  } catch (const npuc::Error& error) {
+    print_error(error.what());
+  } catch (const std::bad_alloc&) {
+    print_error("there is not enough memory");
+  } catch (const std::exception& error) {
+    print_error(std::string("internal error: ") + error.what());
+  }
+  return 1;
+}

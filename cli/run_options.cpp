@@ -1,0 +1,43 @@
+#include "cli/run_options.h"
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace npuc::cli {
+
+void add_session_options(Command& command, SessionOptions& options) {
+  command.count("--threads", options.threads, 0, "Threads to use. The default, 0, takes one for each CPU.");
+  command.option("--kernels", "NAME", options.kernels,
+                 "auto (the default), reference, or an instruction set: portable, avx2, avx512vnni.");
+  const auto take_precision = [&options](const std::string& text) {
+    if (text != "fp32" && text != "fp16") fail_usage("--precision takes fp32 or fp16, not {}", quote(text));
+    options.precision = text == "fp16" ? Precision::kFp16 : Precision::kFp32;
+  };
+  command.options.push_back({"--precision", "fp32|fp16",
+                             "With fp16, every float tensor on the NPU is rounded to half, as HTP would hold it.",
+                             take_precision});
+  command.bytes("--max-memory", options.max_memory, "Refuse a model whose tensors need more, such as 4G.");
+}
+
+Option& add_data_options(Command& command, std::string names, DataFiles& files, const std::string& purpose) {
+  command.option(std::move(names), "[NAME=]PATH", files.paths,
+                 purpose + ": .npz, .npy or .pb files, a folder of them, or an input_list.txt. Repeatable.");
+  command.flag("--native-raw", files.native_raw, ".raw files hold each input's own type, rather than float32.");
+  return command.options.end()[-2];
+}
+
+void add_state_option(Command& command, std::vector<StateLink>& links) {
+  const auto take = [&links](const std::string& text) {
+    const size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
+      fail_usage("--state takes OUTPUT=INPUT, not {}", quote(text));
+    }
+    links.push_back({text.substr(0, equals), text.substr(equals + 1)});
+  };
+  command.options.push_back({"--state", "OUT=IN",
+                             "Feed an output back as the next sample's input. It starts as the data has it, or as "
+                             "zeros. Repeatable.",
+                             take, false, true});
+}
+
+}  // namespace npuc::cli

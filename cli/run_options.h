@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "npuc/data.h"
+#include "npuc/session_options.h"
+
+// The options of the commands that run a model.
+namespace npuc::cli {
+
+void add_session_options(Command& command, SessionOptions& options);
+
+// The option that names the data, which it gives back, and --native-raw.
+Option& add_data_options(Command& command, std::string names, DataFiles& files, const std::string& purpose);
+
+void add_state_option(Command& command, std::vector<StateLink>& links);
+
+}  // namespace npuc::cli
