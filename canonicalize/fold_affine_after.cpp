@@ -74,7 +74,7 @@ RewriteResult fold(const Graph& graph, const Node& node, const Node& weighted, c
   if (const std::optional<ValueId> addend = whole_bias(graph, node, weighted, channels)) {
     inputs.push_back(patch.reshape(*addend, {channels}));
   } else if (weighted.inputs.size() > 2 || affine.shifts()) {
-    inputs.push_back(patch.constant(std::move(*folded), graph.value_name(inputs[1]) + "/bias"));
+    inputs.push_back(patch.constant(std::move(*folded), graph.value_name(weighted.input(1)) + "/bias"));
   }
   patch.credit(node).rebuild(node, weighted.op, std::move(inputs));
   return node.sources == weighted.sources ? patch

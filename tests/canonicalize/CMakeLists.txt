@@ -1,0 +1,1 @@
+npuc_test(canonicalize npuc_testing npuc_canonicalize npuc_quant)

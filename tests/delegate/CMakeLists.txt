@@ -1,0 +1,1 @@
+npuc_test(delegate npuc_testing npuc_delegate)

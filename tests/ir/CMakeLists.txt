@@ -1,0 +1,1 @@
+npuc_test(ir npuc_testing)

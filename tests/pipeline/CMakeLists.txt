@@ -1,0 +1,1 @@
+npuc_test(pipeline npuc_testing npuc_pipeline)

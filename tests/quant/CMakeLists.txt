@@ -1,0 +1,1 @@
+npuc_test(quant npuc_testing npuc_quant)

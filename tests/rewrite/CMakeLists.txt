@@ -1,0 +1,1 @@
+npuc_test(rewrite npuc_testing npuc_rewrite)

@@ -1,0 +1,1 @@
+npuc_test(support npuc_support)
