@@ -49,6 +49,16 @@ TEST(Layout, ALinearLayerTakesTheOrderOfTheFlattenedImage) {
             "Transpose Conv Tanh Reshape FullyConnected");
 }
 
+TEST(Layout, AWidePreluKeepsItsSlopesLastThoughThatCostsTransposes) {
+  GraphBuilder b;
+  const ValueId y = b.binary(Binary::kPrelu, b.input({1, 3, 4, 5}, u16()), b.random({3, 1, 1}, u16()), u16());
+
+  const Outcome result = compiled(b.finish({y}), 0);
+
+  EXPECT_EQ(result.ops(), "Quantize Transpose PRelu Transpose Dequantize");
+  EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
+}
+
 TEST(NarrowInt64, OnlyTheEdgesStayWide) {
   GraphBuilder b;
   const ValueId ids = b.binary(Binary::kAdd, b.input({5}, DataType::kInt64), b.integers({}, {1}));
