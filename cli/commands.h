@@ -5,8 +5,11 @@
 // A file each. main.cpp lists them in the order of the help.
 namespace npuc::cli {
 
+Command compile_command();
+Command check_command();
 Command run_command();
 Command inspect_command();
 Command bench_command();
+Command targets_command();
 
 }  // namespace npuc::cli

@@ -11,9 +11,12 @@ int main(int argc, char** argv) {
   try {
     return dispatch(
         {
+            compile_command(),
+            check_command(),
             run_command(),
             inspect_command(),
             bench_command(),
+            targets_command(),
         },
         argc, argv);
   } catch (const npuc::UsageError& error) {

@@ -105,6 +105,12 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
       source, std::move(variants), std::move(legal), make_compiled_model(std::move(context)), std::move(decisions)}));
 }
 
+std::vector<TargetInfo> targets() {
+  std::vector<TargetInfo> result;
+  for (const Target& target : all_targets()) result.push_back({std::string(target.name), target.arch, target.has_fp16});
+  return result;
+}
+
 const CompiledModel& Compilation::model() const { return state_->model; }
 
 const std::vector<Decision>& Compilation::decisions() const { return state_->decisions; }

@@ -59,4 +59,13 @@ class Compilation {
 
 Compilation compile(const SourceModel& source, const CompileOptions& options = {});
 
+struct TargetInfo {
+  std::string name;
+  int arch = 0;
+  bool has_fp16 = false;
+};
+
+/// What ModelOptions::target may name.
+std::vector<TargetInfo> targets();
+
 }  // namespace npuc

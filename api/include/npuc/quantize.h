@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "npuc/compile.h"
+#include "npuc/data.h"
+
+namespace npuc {
+
+/// A scheme for the nodes whose names match a glob. Of several that match, the last counts.
+struct LayerScheme {
+  std::string glob;
+  std::string scheme;  ///< Also "fp16".
+};
+
+/// Each is the command-line flag of the same name.
+struct QuantizeOptions : ModelOptions {
+  /// "8a8w", "16a8w", "16a16w", "8a4w", "16a4w" or "16a4w-block"
+  std::string scheme = "8a8w";
+
+  /// "mse", "minmax" or "percentile"
+  std::string ranges = "mse";
+  double percentile = 99.99;
+
+  /// "gptq" or "nearest"
+  std::string rounding = "gptq";
+  bool bias_correction = true;
+  int block_size = 32;
+
+  std::vector<LayerScheme> layers;
+  std::optional<double> target_sqnr;
+  std::vector<StateLink> state;
+
+  /// The path of an AIMET encodings file, which is honoured exactly.
+  std::string encodings;
+
+  int threads = 0;
+  ProgressCallback progress;
+};
+
+/// Where Quantization::save() writes. An empty path is skipped.
+struct QuantizedPaths {
+  std::string onnx;
+
+  /// AIMET's JSON. The float model that it fits goes beside it, with ".onnx" for its extension.
+  std::string encodings;
+  std::string encodings_version = "2.0.0";  ///< Or "1.0.0" or "0.6.1".
+};
+
+class Quantization {
+ public:
+  /// The Q/DQ model, to compile or validate. Its shapes are fixed and its cuts are made.
+  SourceModel model() const;
+
+  const std::vector<Decision>& decisions() const;
+
+  /// With target_sqnr: the worst output's figure, whether that is enough, and the layers that were widened for it.
+  std::optional<double> sqnr_db() const;
+  bool meets_target() const;
+  const std::vector<LayerScheme>& widened() const;
+
+  /// What `npuc quantize` prints, without and with `--json`.
+  std::string to_text() const;
+  std::string to_json() const;
+
+  /// Writes every file before it replaces any. A path that the source model was read from is refused.
+  void save(const QuantizedPaths& paths) const;
+
+ private:
+  friend Quantization quantize(const SourceModel& source, const std::optional<Data>& calibration,
+                               const QuantizeOptions& options);
+  struct State;
+
+  explicit Quantization(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+/// The data is read a few times over. It may be left out if `options.encodings` covers every activation.
+Quantization quantize(const SourceModel& source, const std::optional<Data>& calibration,
+                      const QuantizeOptions& options = {});
+
+}  // namespace npuc

@@ -1,0 +1,74 @@
+#include "npuc/compile.h"
+
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/model_options.h"
+#include "cli/paths.h"
+#include "cli/terminal.h"
+
+namespace npuc::cli {
+namespace {
+
+struct Arguments {
+  std::string model;
+  CompileOptions options;
+  OutputPaths paths;
+  bool verbose = false;
+  bool json = false;
+};
+
+int run(const Arguments& arguments) {
+  const OutputPaths& paths = arguments.paths;
+  refuse_overwriting({arguments.model}, {paths.context, paths.onnx, paths.rest});
+  const Compilation compilation = compile(SourceModel::load(arguments.model), arguments.options);
+  compilation.save(paths);
+  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  return 0;
+}
+
+// What `compile` and `check` share.
+void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments) {
+  CompileOptions& options = arguments->options;
+  command.argument("MODEL", arguments->model, "An ONNX model, float or quantized.");
+  add_model_options(command, options);
+  command.flag("--strict", options.strict, "Refuse the model if any op would run on the CPU.");
+  command.flag("--quantize-io", options.quantize_io, "Inputs and outputs are the quantized integers, not floats.");
+  command.option("--channels-last", "NAME", options.channels_last, "This input or output is NHWC. A glob. Repeatable.");
+  command.flag("--int32-io", options.int32_io, "int64 inputs and outputs are int32.");
+  command.flag("--keep-io-copies", options.keep_io_copies, "Keep the copies that read an input or write an output.");
+  command.flag("--verify", options.verify,
+               "Run the graph on seeded input after each pass, and name one that changes it.");
+  command.option("--disable-pass", "NAME", options.disabled_passes, "Leave out a rewrite. Repeatable.");
+  command.option("--dump-ir", "DIR", options.dump_ir, "Write the graph as text after each pass that changes it.");
+  command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
+  command.flag("--json", arguments->json, "Print every decision as JSON.");
+  command.run = [arguments] { return run(*arguments); };
+}
+
+}  // namespace
+
+Command compile_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command{
+      .name = "compile",
+      .summary = "Lower an ONNX model to a context binary, and say what was rewritten, repaired and left on the CPU.",
+      .examples = {"npuc compile model.onnx -o model.npuc",
+                   "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx"}};
+  command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.").required();
+  command.option("--emit-onnx", "FILE", arguments->paths.onnx,
+                 "Also write the legal model as ONNX, for Qualcomm's tools.");
+  command.option("--emit-rest", "FILE", arguments->paths.rest, "Also write what --from and --to cut off, as ONNX.");
+  add_analysis(command, arguments);
+  return command;
+}
+
+Command check_command() {
+  Command command{.name = "check",
+                  .summary = "Say what compiling would do, and write nothing.",
+                  .examples = {"npuc check model.onnx", "npuc check model.onnx --target v68 --strict --json"}};
+  add_analysis(command, std::make_shared<Arguments>());
+  return command;
+}
+
+}  // namespace npuc::cli
