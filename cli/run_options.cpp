@@ -8,7 +8,7 @@ namespace npuc::cli {
 void add_session_options(Command& command, SessionOptions& options) {
   command.count("--threads", options.threads, 0, "Threads to use. The default, 0, takes one for each CPU.");
   command.option("--kernels", "NAME", options.kernels,
-                 "auto (the default), reference, or an instruction set: portable, avx2, avx512vnni.");
+                 "auto (the default), reference, or an instruction set: portable, avx2, avx512, avx512vnni.");
   const auto take_precision = [&options](const std::string& text) {
     if (text != "fp32" && text != "fp16") fail_usage("--precision takes fp32 or fp16, not {}", quote(text));
     options.precision = text == "fp16" ? Precision::kFp16 : Precision::kFp32;

@@ -1,4 +1,20 @@
-npuc_module(kernels PUBLIC npuc_ir PRIVATE Eigen3::Eigen)
+npuc_module(kernels PUBLIC npuc_ir PRIVATE Eigen3::Eigen ${NPUC_CPUINFO})
 
 # These let loops with selects and square roots vectorize. None of them changes a value.
 target_compile_options(npuc_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
+
+# GCC 12 warns falsely about copies of part of a vector, and about its own AVX-512 headers.
+set(simd -fopenmp-simd)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND simd -Wno-array-bounds -Wno-stringop-overflow -Wno-maybe-uninitialized)
+endif()
+set(avx512 ${simd} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mtune=skylake-avx512 -mprefer-vector-width=512)
+set(NPUC_AVX512_OPTIONS ${avx512} PARENT_SCOPE)
+
+# Only these files are compiled for an instruction set, and they run only on a CPU that has it.
+set_property(SOURCE portable/microkernels.cpp PROPERTY COMPILE_OPTIONS ${simd})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE avx2/microkernels.cpp PROPERTY COMPILE_OPTIONS ${simd} -mavx2 -mfma -mtune=haswell)
+  set_property(SOURCE avx512/microkernels.cpp PROPERTY COMPILE_OPTIONS ${avx512})
+  set_property(SOURCE avx512vnni/microkernels.cpp PROPERTY COMPILE_OPTIONS ${avx512} -mavx512vnni)
+endif()

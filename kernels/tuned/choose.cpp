@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kernels/evaluate.h"
+#include "kernels/tuned/makers.h"
 #include "support/half.h"
-#include "support/text.h"
 
 namespace npuc::kernels {
 namespace {
@@ -42,19 +42,23 @@ class ReferenceHalving final : public Kernel {
 
 }  // namespace
 
-const Microkernels* find_microkernels(std::string_view name) {
-  if (name != "auto" && name != "reference") fail_usage("there are no kernels named {}", quote(name));
-  return nullptr;
-}
-
-std::string_view name_of(const Host& /*host*/) { return "reference"; }
-
-std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& /*host*/) {
+std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& host) {
+  const auto has_empty = [](const Types& types) {
+    return std::ranges::any_of(types, [](const TensorType& type) { return type.elements() == 0; });
+  };
+  if (host.microkernels != nullptr && !has_empty(request.signature.inputs) && !has_empty(request.signature.outputs) &&
+      request.op.is_layout_bound() == request.op.is_channels_last()) {
+    for (const auto make : {tuned::make_convolution, tuned::make_matmul, tuned::make_elementwise, tuned::make_copy,
+                            tuned::make_pool, tuned::make_rowwise}) {
+      if (std::unique_ptr<Kernel> kernel = make(request, host)) return kernel;
+    }
+  }
   return std::make_unique<ReferenceKernel>(request);
 }
 
-std::unique_ptr<Kernel> halving_kernel(int64_t count, const Host& /*host*/) {
-  return std::make_unique<ReferenceHalving>(count);
+std::unique_ptr<Kernel> halving_kernel(int64_t count, const Host& host) {
+  if (host.microkernels == nullptr) return std::make_unique<ReferenceHalving>(count);
+  return tuned::make_map({Map::Kind::kHalve}, "halve", count, host);
 }
 
 }  // namespace npuc::kernels

@@ -1,34 +1,39 @@
 #include "kernels/tuned/table.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "ir/ops/conversion.h"
 #include "ir/ops/elementwise.h"
 #include "kernels/evaluate.h"
+#include "kernels/tuned/makers.h"
 
 namespace npuc::kernels {
 namespace {
 
 class TableKernel final : public Kernel {
  public:
-  TableKernel(Tensor table, size_t input, int64_t count)
-      : Kernel("table"), table_(std::move(table)), input_(input), count_(count) {}
+  TableKernel(const Tensor& table, size_t input, int64_t count, const Host& host)
+      : Kernel(fmt::format("table_q{}_{}", 8 * size_of(table.type.dtype), name_of(host))),
+        isa_(*host.microkernels),
+        table_(table.data),
+        lookup_{table_.data(), table.type.elements() == 256 ? 1 : 2, size_of(table.type.dtype)},
+        input_(input),
+        split_(tuned::Split::of(count, 1, host)) {
+    tasks_ = split_.tasks();
+  }
 
-  void run(const Addresses& at, int64_t /*task*/, std::byte* /*scratch*/) const override {
-    const int64_t from = table_.type.elements() == 256 ? 1 : 2;
-    const int64_t to = size_of(table_.type.dtype);
-    for (int64_t i = 0; i < count_; ++i) {
-      uint16_t index = 0;
-      std::memcpy(&index, at.inputs[input_] + i * from, from);
-      std::memcpy(at.outputs[0] + i * to, table_.data.data() + index * to, to);
-    }
+  void run(const Addresses& at, int64_t task, std::byte* /*scratch*/) const override {
+    const int64_t first = split_.begin(task);
+    isa_.lookup(lookup_, at.inputs[input_] + first * lookup_.index_bytes, at.outputs[0] + first * lookup_.value_bytes,
+                split_.count(task));
   }
 
  private:
-  Tensor table_;
+  const Microkernels& isa_;
+  Buffer table_;
+  Lookup lookup_;
   size_t input_;
-  int64_t count_;
+  tuned::Split split_;
 };
 
 template <class T>
@@ -67,8 +72,8 @@ Tensor tabulate(const Op& op, std::vector<Tensor> operands, const TensorType& re
   return evaluate(op, operands, {&table, 1})[0];
 }
 
-std::unique_ptr<Kernel> table_kernel(const Tensor& table, size_t input, int64_t count, const Host& /*host*/) {
-  return std::make_unique<TableKernel>(table, input, count);
+std::unique_ptr<Kernel> table_kernel(const Tensor& table, size_t input, int64_t count, const Host& host) {
+  return std::make_unique<TableKernel>(table, input, count, host);
 }
 
 }  // namespace npuc::kernels

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernels/simd/elementwise.h"
+#include "kernels/simd/gemm.h"
+#include "kernels/simd/gemm_operands.h"
+#include "kernels/simd/lookup.h"
+#include "kernels/simd/rowwise.h"
+#include "kernels/simd/transpose.h"
+#include "kernels/simd/window_fold.h"
+
+namespace npuc::kernels::simd {
+
+// At compile time, since no code for an instruction set may run before the CPU is known to have it.
+template <class Isa>
+consteval Microkernels microkernels_for() {
+  GemmTable gemms = integer_gemms_for<Isa>();
+  gemms[static_cast<size_t>(Arithmetic::kFloat)] = Gemms<Isa, Arithmetic::kFloat>::gemm;
+  gemms[static_cast<size_t>(Arithmetic::kDepthwiseFloat)] = Gemms<Isa, Arithmetic::kDepthwiseFloat>::gemm;
+  return {.name = Isa::kName,
+          .rows = Isa::kRows,
+          .columns = Blocks<Isa>::kLength,
+          .gemm = gemms,
+          .stage = GemmOperands<Isa>::stage,
+          .pack = GemmOperands<Isa>::pack,
+          .map = Elementwise<Isa>::map,
+          .combine = Elementwise<Isa>::combine,
+          .lookup = Lookups<Isa>::lookup,
+          .transpose = Transposes<Isa>::transpose,
+          .fold_windows = WindowFolds<Isa>::fold_windows,
+          .softmax = Rowwise<Isa>::softmax,
+          .normalize = Rowwise<Isa>::normalize};
+}
+
+}  // namespace npuc::kernels::simd

@@ -1,0 +1,84 @@
+#include "ir/ops/movement.h"
+
+#include <algorithm>
+
+#include "ir/ops/sampling.h"
+#include "ir/ops/shuffle.h"
+#include "tests/tuned/tester.h"
+
+namespace npuc::kernels {
+namespace {
+
+struct Movement : Tuned {
+  void check_kept(const Op& op, const Shape& shape) {
+    for (const DataType dtype : {DataType::kFloat32, DataType::kUInt8, DataType::kInt16}) {
+      const Tensor input = tensor(dtype, shape);
+      check(op, {input}, op.infer({&input.type, 1})[0].encoded_as(input.type.encoding));
+    }
+  }
+};
+
+TEST_P(Movement, Transposes) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const Shape shape = {pick(1, 2), pick(1, 5), pick(1, 20), pick(1, 40)};
+    Ints permutation = identity_permutation(4);
+    for (int64_t axis = 3; axis > 0; --axis) std::swap(permutation[axis], permutation[pick(0, axis)]);
+    check_kept(ops::Transpose{permutation}, shape);
+  }
+  for (const int64_t planes : {2, 3, 4, 35}) {
+    check_kept(ops::Transpose{{1, 0}}, {planes, 24000 / planes + 1});
+    check_kept(ops::Transpose{{1, 0}}, {24000 / planes + 1, planes});
+  }
+}
+
+TEST_P(Movement, SlicesPadsAndRepeats) {
+  for (int trial = 0; trial < 20; ++trial) {
+    const Shape shape = {pick(2, 4), pick(3, 9), pick(4, 40)};
+    check_kept(ops::Slice{{1, shape[1] - 1, 1}, {1, -2, 1}, {shape[0] - 1, 2, pick(2, shape[2] - 1)}}, shape);
+    check_kept(
+        ops::Pad{{pick(0, 2), pick(0, 2), pick(0, 2)}, {pick(0, 1), pick(0, 2), pick(0, 2)}, {}, chance(2) ? 0 : 0.3F},
+        shape);
+    check_kept(ops::Tile{{pick(1, 2), pick(1, 3), pick(1, 2)}}, shape);
+    check_kept(ops::Expand{{2, shape[0], 3, shape[2]}}, {shape[0], 1, chance(2) ? 1 : shape[2]});
+  }
+}
+
+TEST_P(Movement, Shuffles) {
+  for (const int64_t groups : {2, 3, 4, 29}) check_kept(ops::ChannelShuffle{groups, true}, {2, 3, 5, 348});
+  for (const bool depth_first : {false, true}) check_kept(ops::DepthToSpace{2, depth_first, true}, {2, 3, 5, 20});
+  check_kept(ops::SpaceToDepth{3, true}, {2, 6, 9, 5});
+}
+
+TEST_P(Movement, NearestResizeIsACopyOnlyIfItRepeatsEachElement) {
+  ops::Resize resize{.sizes = {1, 12, 15, 6}, .scales = {1, 4, 3, 1}, .channels_last = true};
+  check_kept(resize, {1, 3, 5, 6});
+  may_be_reference_ = true;
+  using enum ops::Resize::Coordinates;
+  for (const auto coordinates : {kAlignCorners, kAsymmetric, kTfHalfPixelForNn}) {
+    resize.coordinates = coordinates;
+    check_kept(resize, {1, 3, 5, 6});
+  }
+}
+
+TEST_P(Movement, RequantizesOnTheWay) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const DataType dtype = kActivationTypes[trial % 5];
+    const int64_t axis = pick(0, 2);
+    std::vector<Tensor> parts;
+    for (int part = 0; part < 3; ++part) {
+      Shape shape = {3, trial == 0 ? 900 : 4, 21};
+      shape[axis] = pick(2, 40);
+      parts.push_back(tensor(chance(6) ? kActivationTypes[pick(0, 4)] : dtype, shape));
+    }
+    const Shape shape =
+        ops::Concat{axis}.infer(Types{parts[0].type.real(), parts[1].type.real(), parts[2].type.real()})[0].shape;
+    check(ops::Concat{axis}, parts, TensorType{parts[0].type.dtype, shape, parts[0].type.encoding}, 2);
+    check(ops::Slice::along(parts[0].type.shape, 1, 1, 2), {parts[0]}, dtype);
+    check(ops::Pad{{0, 1, 0}, {0, 2, 0}, {}, -0.4F}, {parts[0]}, dtype);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Movement, testing::ValuesIn(kInstructionSets), Tuned::name_of_set);
+
+}  // namespace
+}  // namespace npuc::kernels
