@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "frontend/file/element_type.h"
+#include "ir/tensor.h"
+
+namespace npuc::frontend {
+
+// A TensorProto, in the layout of its raw_data whichever field the file used.
+struct StoredTensor {
+  std::string name;
+  ElementType type = ElementType::kUndefined;
+  Shape shape;
+  Buffer data;
+  std::string verbatim;  // The whole message instead, if its elements have no such layout that we know.
+};
+
+// Shares the bytes, unless they must be widened.
+Tensor decode(const StoredTensor& stored);
+
+// The bare elements. With 4 bits, an 8-bit tensor is packed.
+StoredTensor encode(std::string name, const Tensor& tensor, int bits = 0);
+
+}  // namespace npuc::frontend

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "frontend/file/model.h"
+#include "support/atomic_file.h"
+
+namespace npuc::frontend {
+
+inline constexpr size_t kLargestOnnxFile = (size_t{1} << 31) - 1;  // Protobuf's limit.
+
+// If the file would be larger than `limit`, the weights go to "<path>.data", which is committed here.
+void write_model(const Model& model, AtomicFile& file, size_t limit = kLargestOnnxFile);
+
+std::string serialize_model(const Model& model);
+
+}  // namespace npuc::frontend

@@ -1,0 +1,205 @@
+#include "frontend/import.h"
+
+#include <algorithm>
+
+#include "frontend/cut.h"
+#include "frontend/file/reader.h"
+#include "frontend/file/writer.h"
+#include "frontend/importers/importers.h"
+#include "support/mapped_file.h"
+#include "support/text.h"
+
+namespace npuc {
+namespace frontend {
+namespace {
+
+std::string list_unknown_ops(const std::vector<Obstacle>& obstacles) {
+  std::map<std::string, std::vector<const Obstacle*>> by_op;
+  for (const Obstacle& obstacle : obstacles) {
+    if (obstacle.kind == Obstacle::Kind::kUnknownOp) by_op[obstacle.text].push_back(&obstacle);
+  }
+  Names lines;
+  for (const auto& [op, nodes] : by_op) {
+    const std::string others = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
+    lines.push_back(fmt::format("\n  {}: {}{}", op, nodes[0]->node.substr(nodes[0]->node.find(" '") + 1), others));
+  }
+  return lines.empty() ? "" : fmt::format("the model has ops that npuc does not support:{}", join(lines, ""));
+}
+
+// One import of the part of a model that the options select.
+class Import {
+ public:
+  Import(const Model& model, const ImportOptions& options, Report& report)
+      : model_(model), options_(options), shapes_(checked(model.graph, options), options), report_(report) {
+    require(!outputs_.empty(), "the model has no outputs");
+    nodes_ = schedule(model.graph, outputs_, NameSet(options.from.begin(), options.from.end()));
+    declare_inputs();
+    if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
+      warn("opset", fmt::format("the model is of opset {}, and is read as opset {}, the newest that npuc knows",
+                                opset->second, kNewestOpset));
+    }
+  }
+
+  Graph run() {
+    Graph graph = build({});
+    if (!is_cut()) return graph;
+    // A part that reads only the shape of an input does not need to be given that input.
+    NameSet unread;
+    for (const ValueInfo& input : inputs_) {
+      const auto port = std::find_if(graph.inputs().begin(), graph.inputs().end(),
+                                     [&](const Port& candidate) { return candidate.name == input.name; });
+      if (graph.uses(port->value).empty() && !graph.is_output(port->value)) unread.insert(input.name);
+    }
+    return unread.empty() ? graph : build(unread);
+  }
+
+ private:
+  static const OnnxGraph& checked(const OnnxGraph& graph, const ImportOptions& options) {
+    check_cut(graph, options);
+    return graph;
+  }
+
+  bool is_cut() const { return !options_.from.empty() || !options_.to.empty(); }
+
+  void warn(const char* topic, std::string message) {
+    report_.push_back({Remark::Kind::kWarning, topic, {}, std::move(message)});
+  }
+
+  void declare_inputs() {
+    NameSet read(outputs_.begin(), outputs_.end());
+    for (const OnnxNode* node : nodes_) for_each_read(*node, [&](const std::string& name) { read.insert(name); });
+    UniqueNames declared;
+    for (const ValueInfo& input : real_inputs(model_.graph)) {
+      if (!declared.reserve(input.name)) fail("two inputs are named {}", quote(input.name));
+      if (!is_cut() || read.contains(input.name)) inputs_.push_back(input);
+    }
+    const Producers producers = producers_of(model_.graph);
+    for (const std::string& name : names_of(model_.graph.inputs)) {
+      if (producers.contains(name)) fail("{} writes the input {}", describe(*producers.at(name)), quote(name));
+    }
+    for (const StoredTensor& tensor : model_.graph.initializers) {
+      if (!producers.contains(tensor.name)) continue;
+      fail("{} writes the initializer {}", describe(*producers.at(tensor.name)), quote(tensor.name));
+    }
+
+    Translator surveyed(model_);
+    if (!options_.from.empty()) survey(surveyed, model_.graph, shapes_, options_.from);
+    for (const std::string& name : options_.from) {
+      if (!read.contains(name)) fail("--from names {}, and no output depends on it", quote(name));
+      if (!declared.reserve(name)) continue;
+      ValueInfo& input = inputs_.emplace_back(declare_tensor(name, model_.graph, surveyed));
+      if (input.type != ElementType::kUndefined || !input.other_type.empty()) continue;
+      input.type = ElementType::kFloat32;
+      warn("cut", fmt::format("the model does not give the type of {}, so it is taken as float32", quote(name)));
+    }
+  }
+
+  void add_inputs(Translator& translator, const NameSet& unread) const {
+    Builder& builder = translator.builder();
+    std::vector<ValueInfo> open;
+    for (const ValueInfo& input : inputs_) {
+      try {
+        require(input.other_type.empty(), "it is a sequence, a map or an optional; only tensors are supported");
+        const DataType dtype = to_edge_dtype(input.type);
+        const std::optional<Shape> shape = shapes_.shape_of(input);
+        if (!shape) {
+          open.push_back(input);
+        } else if (unread.contains(input.name)) {
+          translator.bind(input.name, builder.filled(*shape, 0, dtype));
+        } else {
+          translator.bind(input.name, builder.graph().add_input(input.name, {dtype, *shape}));
+        }
+      } catch (const Error& error) {
+        fail("the input {}: {}", quote(input.name), error.what());
+      }
+    }
+    if (!open.empty()) shapes_.refuse_open(open);
+  }
+
+  void add_output(Translator& translator, const std::string& name) const {
+    try {
+      const Binding& binding = *translator.find(name);
+      require(!binding.sequence, "it is a sequence; only tensors are supported");
+      Builder& builder = translator.builder();
+      Graph& graph = builder.graph();
+      const Node* producer = graph.producer(binding.value);
+      builder.set_source(producer != nullptr ? producer->sources[0] : name);
+      const ValueId value = builder.cast(builder.as_integers(binding.value), to_edge_dtype(binding.type));
+      if (value != binding.value) graph.add_origin(value, {name, graph.shape(value), {}});
+      graph.add_output(name, value);
+    } catch (const Error& error) {
+      fail("the output {}: {}", quote(name), error.what());
+    }
+  }
+
+  [[noreturn]] void refuse(Translator& translator) const {
+    const std::vector<Obstacle>& obstacles = translator.obstacles();
+    const auto first = [&](Obstacle::Kind kind) {
+      return std::find_if(obstacles.begin(), obstacles.end(),
+                          [&](const Obstacle& found) { return found.kind == kind; });
+    };
+    Names lines;
+    if (const auto other = first(Obstacle::Kind::kOther); other != obstacles.end()) {
+      lines.push_back(fmt::format("{}: {}", other->node, other->text));
+    }
+    const bool is_malformed = !lines.empty();
+    if (const auto dynamic = first(Obstacle::Kind::kDataDependent); dynamic != obstacles.end()) {
+      lines.push_back(fmt::format("{} {}, and the NPU needs fixed shapes", dynamic->node, dynamic->text));
+    }
+    if (std::string unknown = list_unknown_ops(obstacles); !unknown.empty()) lines.push_back(std::move(unknown));
+
+    std::string flags;
+    for (const std::string& name : is_malformed ? Names{} : suggest_cut(translator, nodes_, outputs_)) {
+      flags += (name.starts_with('-') ? " --to=" : " --to ") + shell_quote(name);
+    }
+    if (!flags.empty()) {
+      lines.push_back(
+          fmt::format("To compile the part before that, {} (--emit-rest FILE writes the remainder as ONNX):\n {}",
+                      options_.to.empty() ? "add these flags" : "cut here instead", flags));
+    }
+    fail("{}", join(lines, "\n"));
+  }
+
+  Graph build(const NameSet& unread) const {
+    Translator translator(model_);
+    add_inputs(translator, unread);
+    translator.run(nodes_);
+    if (!translator.obstacles().empty()) refuse(translator);
+    for (const std::string& name : outputs_) add_output(translator, name);
+    Graph graph = std::move(translator.builder().graph());
+    graph.name = model_.graph.name;
+    graph.compact();
+    return graph;
+  }
+
+  const Model& model_;
+  const ImportOptions& options_;
+  InputShapes shapes_;
+  Report& report_;
+  Names outputs_ = outputs_of_cut(model_.graph, options_);
+  std::vector<const OnnxNode*> nodes_;
+  std::vector<ValueInfo> inputs_;
+};
+
+}  // namespace
+}  // namespace frontend
+
+OnnxModel OnnxModel::load(const std::string& path) {
+  return OnnxModel(std::make_shared<const frontend::Model>(frontend::read_model(map_file(path), path)));
+}
+
+OnnxModel OnnxModel::parse(Buffer bytes) {
+  return OnnxModel(std::make_shared<const frontend::Model>(frontend::read_model(std::move(bytes), "")));
+}
+
+Graph OnnxModel::import(const ImportOptions& options, Report& report) const {
+  return frontend::Import(*model_, options, report).run();
+}
+
+std::vector<std::string> OnnxModel::files() const { return model_->files; }
+
+void OnnxModel::write_rest(const ImportOptions& options, AtomicFile& file) const {
+  frontend::write_model(frontend::rest_of(*model_, options), file);
+}
+
+}  // namespace npuc

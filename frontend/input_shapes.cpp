@@ -1,0 +1,131 @@
+#include "frontend/input_shapes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "frontend/schedule.h"
+#include "support/text.h"
+
+namespace npuc::frontend {
+namespace {
+
+// Some exporters write "?" for every open dimension, which does not make them equal.
+bool has_symbol(const Dimension& dimension) { return !dimension.symbol.empty() && dimension.symbol != "?"; }
+
+std::string declared_shape(const ValueInfo& info) {
+  if (!info.shape) return "no shape";
+  Names parts;
+  for (const Dimension& dimension : *info.shape) {
+    const std::string open = has_symbol(dimension) ? printable(dimension.symbol) : "?";
+    parts.push_back(dimension.size >= 0 ? std::to_string(dimension.size) : open);
+  }
+  return "[" + join(parts, ",") + "]";
+}
+
+void collect_symbols(const ValueInfo& info, std::set<std::string>& symbols) {
+  if (!info.shape) return;
+  for (const Dimension& dimension : *info.shape) {
+    if (has_symbol(dimension)) symbols.insert(dimension.symbol);
+  }
+}
+
+void require_one_of(const std::string& name, const Names& choices, std::string_view flag, std::string_view kind) {
+  if (std::find(choices.begin(), choices.end(), name) != choices.end()) return;
+  fail("{} names {}, and the model has no such {} (it has {}){}", flag, quote(name), kind,
+       choices.empty() ? "none" : quote_list(choices), did_you_mean(name, choices));
+}
+
+}  // namespace
+
+std::vector<ValueInfo> real_inputs(const OnnxGraph& graph) {
+  NameSet initializers;
+  for (const StoredTensor& tensor : graph.initializers) initializers.insert(tensor.name);
+  std::vector<ValueInfo> inputs = graph.inputs;
+  std::erase_if(inputs, [&](const ValueInfo& input) { return initializers.contains(input.name); });
+  return inputs;
+}
+
+InputShapes::InputShapes(const OnnxGraph& graph, const ImportOptions& options)
+    : shapes_(options.input_shapes), dims_(options.dims) {
+  const std::vector<ValueInfo> inputs = real_inputs(graph);
+  Names names = names_of(inputs);
+  names.insert(names.end(), options.from.begin(), options.from.end());
+  std::set<std::string> symbols;
+  for (const ValueInfo& input : inputs) collect_symbols(input, symbols);
+  for (const ValueInfo& info : graph.value_infos) {
+    if (std::find(options.from.begin(), options.from.end(), info.name) != options.from.end()) {
+      collect_symbols(info, symbols);
+    }
+  }
+  for (const auto& [name, shape] : shapes_) require_one_of(name, names, "--input-shape", "input");
+  for (const auto& [name, size] : dims_) {
+    require_one_of(name, Names(symbols.begin(), symbols.end()), "--dim", "dimension");
+    if (size < 0) fail_usage("--dim gives {} the size {}", quote(name), size);
+  }
+  for (const ValueInfo& input : inputs) {
+    if (shapes_.contains(input.name)) take_sizes_from(input, shapes_.at(input.name));
+  }
+}
+
+// A dimension pinned in one input is pinned in the others that name it.
+void InputShapes::take_sizes_from(const ValueInfo& input, const Shape& given) {
+  if (!input.shape) return;
+  const auto fits = [](const Dimension& dimension, int64_t size) {
+    return dimension.size < 0 || dimension.size == size;
+  };
+  if (!std::equal(input.shape->begin(), input.shape->end(), given.begin(), given.end(), fits)) {
+    fail("--input-shape gives {} the shape {}, and the model fixes it as {}", quote(input.name), to_string(given),
+         declared_shape(input));
+  }
+  for (size_t axis = 0; axis < given.size(); ++axis) {
+    const Dimension& dimension = (*input.shape)[axis];
+    if (!has_symbol(dimension)) continue;
+    const int64_t known = dims_.emplace(dimension.symbol, given[axis]).first->second;
+    if (known != given[axis]) {
+      fail("--input-shape makes the dimension {} of {} {}, and it is {} elsewhere", quote(dimension.symbol),
+           quote(input.name), given[axis], known);
+    }
+  }
+}
+
+int64_t InputShapes::size_of(const Dimension& dimension) const {
+  const auto found = dims_.find(dimension.symbol);
+  return found != dims_.end() ? found->second : dimension.size;
+}
+
+std::optional<Shape> InputShapes::shape_of(const ValueInfo& info) const {
+  if (const auto found = shapes_.find(info.name); found != shapes_.end()) return found->second;
+  if (!info.shape) return std::nullopt;
+  Shape shape;
+  for (const Dimension& dimension : *info.shape) {
+    shape.push_back(size_of(dimension));
+    if (shape.back() < 0) return std::nullopt;
+  }
+  return shape;
+}
+
+void InputShapes::refuse_open(const std::vector<ValueInfo>& infos) const {
+  Names found;
+  Names flags;
+  const auto add_flag = [&](std::string_view flag, const std::string& name, const std::string& value) {
+    const std::string text = fmt::format("{} {}", flag, shell_quote(name + "=" + value));
+    if (std::find(flags.begin(), flags.end(), text) == flags.end()) flags.push_back(text);
+  };
+  for (const ValueInfo& info : infos) {
+    found.push_back(fmt::format("{} has {}", quote(info.name), declared_shape(info)));
+    const std::vector<Dimension> shape = info.shape.value_or(std::vector<Dimension>(2));
+    const auto is_nameless = [&](const Dimension& dimension) {
+      return size_of(dimension) < 0 && !has_symbol(dimension);
+    };
+    const bool needs_whole_shape = std::any_of(shape.begin(), shape.end(), is_nameless);
+    Names sizes;
+    for (const Dimension& dimension : shape) {
+      sizes.push_back(size_of(dimension) < 0 ? "N" : std::to_string(size_of(dimension)));
+      if (size_of(dimension) < 0 && !needs_whole_shape) add_flag("--dim", dimension.symbol, "N");
+    }
+    if (needs_whole_shape) add_flag("--input-shape", info.name, join(sizes, ",") + (info.shape ? "" : ",..."));
+  }
+  fail("the NPU needs fixed shapes, and {}. Add this, with a size for each N: {}", join(found), join(flags, " "));
+}
+
+}  // namespace npuc::frontend

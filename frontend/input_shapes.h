@@ -1,0 +1,31 @@
+#pragma once
+
+#include "frontend/file/model.h"
+#include "frontend/import.h"
+
+namespace npuc::frontend {
+
+// The inputs that are not initializers.
+std::vector<ValueInfo> real_inputs(const OnnxGraph& graph);
+
+// Gives the model's open dimensions the sizes of --input-shape and --dim.
+class InputShapes {
+ public:
+  // Fails if an option names nothing in the model, or contradicts it or another option.
+  InputShapes(const OnnxGraph& graph, const ImportOptions& options);
+
+  // Nothing if a dimension stays open.
+  std::optional<Shape> shape_of(const ValueInfo& info) const;
+
+  // Gives the flags that would pin these tensors.
+  [[noreturn]] void refuse_open(const std::vector<ValueInfo>& infos) const;
+
+ private:
+  void take_sizes_from(const ValueInfo& input, const Shape& given);
+  int64_t size_of(const Dimension& dimension) const;
+
+  std::map<std::string, Shape> shapes_;
+  std::map<std::string, int64_t> dims_;
+};
+
+}  // namespace npuc::frontend
