@@ -1,4 +1,5 @@
 npuc_test(tuned npuc_kernels npuc_interpreter)
+target_link_options(tuned_test PRIVATE LINKER:--wrap=calloc,--wrap=_Znwm)  # See allocation_test.cpp.
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE emulated_vnni.cpp PROPERTY COMPILE_OPTIONS -O1 ${NPUC_AVX512_OPTIONS})
