@@ -8,31 +8,11 @@
 #include "npuc/bench.h"
 #include "serializer/serializer.h"
 #include "support/checked.h"
+#include "support/table.h"
 #include "support/text.h"
 
 namespace npuc {
 namespace {
-
-using Row = std::vector<std::string>;
-
-// `alignment` has a '<' or a '>' for each column.
-std::string table(const std::vector<Row>& rows, std::string_view alignment, std::string_view indent) {
-  std::vector<size_t> widths(alignment.size());
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    std::string line(indent);
-    for (size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths[column] - row[column].size(), ' ');
-      line += (alignment[column] == '>' ? padding + row[column] : row[column] + padding) + "  ";
-    }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-  }
-  return text;
-}
 
 // "950", "1.81 G"
 std::string format_count(int64_t count) {
