@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include <sys/stat.h>
@@ -84,6 +85,33 @@ class ZipSource final : public ByteSource {
   std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_{nullptr, &zip_fclose};
 };
 
+// libzip refuses a whole archive if a name is marked as UTF-8 and has a control code, as NumPy writes a tensor name
+// with both an accent and an escape. Names are taken as bytes anyway, so this opens a copy without the marks.
+zip_t* open_unmarked(const std::string& path) {
+  constexpr size_t kEndRecord = 22;
+  constexpr size_t kEntry = 46;
+  const Buffer file = map_file(path);
+  const std::string_view bytes = as_text(file);
+  const auto number = [&](size_t at, size_t size) {
+    size_t value = 0;
+    while (size-- > 0) value = value << 8U | static_cast<unsigned char>(bytes[at + size]);
+    return value;
+  };
+  if (bytes.size() < kEndRecord || !bytes.substr(bytes.size() - kEndRecord).starts_with("PK\5\6")) return nullptr;
+  auto* copy = static_cast<char*>(std::malloc(bytes.size()));  // libzip frees it.
+  if (copy == nullptr) throw std::bad_alloc();
+  bytes.copy(copy, bytes.size());
+  for (size_t at = number(bytes.size() - 6, 4); at + kEntry < bytes.size() && bytes.substr(at).starts_with("PK\1\2");
+       at += kEntry + number(at + 28, 2) + number(at + 30, 2) + number(at + 32, 2)) {
+    copy[at + 9] &= ~0x08;
+  }
+  zip_source_t* source = zip_source_buffer_create(copy, bytes.size(), 1, nullptr);
+  if (source == nullptr) throw std::bad_alloc();
+  zip_t* archive = zip_open_from_source(source, ZIP_RDONLY, nullptr);
+  if (archive == nullptr) zip_source_free(source);
+  return archive;
+}
+
 }  // namespace
 
 Buffer ByteSource::read(int64_t size) {
@@ -101,6 +129,7 @@ std::vector<ZipMember> open_zip(const std::string& path) {
   constexpr uint64_t kBestCompression = 1100;  // Deflate cannot pass 1032 to 1.
   const auto file_size = static_cast<uint64_t>(FileSource(path).remaining());
   zip_t* opened = zip_open(path.c_str(), ZIP_RDONLY, nullptr);
+  if (opened == nullptr) opened = open_unmarked(path);
   require(opened != nullptr, "it is not a whole zip archive; it may have been cut short");
   const std::shared_ptr<zip_t> archive(opened, &zip_discard);
   std::vector<ZipMember> members;

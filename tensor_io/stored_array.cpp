@@ -7,6 +7,7 @@
 
 #include "frontend/tensor_proto.h"
 #include "support/text.h"
+#include "tensor_io/wrong_files.h"
 
 namespace npuc::tensor_io {
 namespace {
@@ -46,15 +47,16 @@ StoredArray open_single(const std::string& path, std::string_view start) {
   const std::string extension = extension_of(path);
   if (start.starts_with(kNpyMagic)) return StoredArray::npy("", where, open_file(path));
   return at_place(where, [&] {
-    require(!start.starts_with("version https://git-lfs"),
-            "it is a Git LFS pointer; run 'git lfs pull' to get the data");
+    const std::string_view other = explain_as_data(start);
+    require(!start.starts_with("version https://git-lfs"), "{}", other);
     if (extension == ".pb") {
       const OnnxTensor parsed = parse_onnx_tensor(open_file(path)->read_rest());
       return StoredArray::of(parsed.name, where, parsed.tensor);
     }
+    const bool may_be_raw = extension == ".raw" || extension == ".bin" || extension == ".dat" || extension.empty();
+    require(may_be_raw || other.empty(), "{}", other);
     require(extension != ".npy" && extension != ".npz", "it is {}", start.empty() ? "empty" : "not a NumPy file");
-    require(extension == ".raw" || extension == ".bin" || extension == ".dat" || extension.empty(),
-            "it is not an .npz, .npy, .pb or .raw file");
+    require(may_be_raw, "it is not an .npz, .npy, .pb or .raw file");
     return StoredArray::raw(where, open_file(path));
   });
 }

@@ -22,6 +22,16 @@ std::string u16(uint64_t value) { return little_endian(value, 2); }
 std::string u32(uint64_t value) { return little_endian(value, 4); }
 std::string u64(uint64_t value) { return little_endian(value, 8); }
 
+// Python reads a name without the mark as code page 437, and refuses one that has the mark and is not UTF-8.
+bool needs_utf8_mark(std::string name) {
+  for (size_t i = 0; i < name.size(); ++i) {  // To printable(), control codes are not UTF-8.
+    const auto byte = static_cast<unsigned char>(name[i]);
+    if (byte < 0x20 || byte == 0x7f) name[i] = ' ';
+    if (i > 0 && name[i - 1] == '\xc2' && byte >= 0x80 && byte < 0xa0) name[i] = '\xa0';
+  }
+  return printable(name) == name && std::ranges::any_of(name, [](unsigned char byte) { return byte >= 0x80; });
+}
+
 }  // namespace
 
 void ZipWriter::begin_member(const std::string& name, uint64_t size, uint32_t crc32) {
@@ -29,7 +39,7 @@ void ZipWriter::begin_member(const std::string& name, uint64_t size, uint32_t cr
   constexpr uint64_t kFirstOf1980 = 0x21;
   require(name.size() <= 0xFFFF && name.find('\0') == std::string::npos, "an .npz cannot hold the name {}",
           quote(name.substr(0, 80)));
-  const std::string shared = u16(kZip64Version) + u16(printable(name) == name ? kNameIsUtf8 : 0) + u16(0) + u16(0) +
+  const std::string shared = u16(kZip64Version) + u16(needs_utf8_mark(name) ? kNameIsUtf8 : 0) + u16(0) + u16(0) +
                              u16(kFirstOf1980) + u32(crc32) + u32(kInExtraField) + u32(kInExtraField) +
                              u16(name.size());
   const std::string sizes = u64(size) + u64(size);
