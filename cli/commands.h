@@ -8,6 +8,7 @@ namespace npuc::cli {
 Command compile_command();
 Command check_command();
 Command run_command();
+Command validate_command();
 Command inspect_command();
 Command bench_command();
 Command targets_command();

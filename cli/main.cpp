@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
             compile_command(),
             check_command(),
             run_command(),
+            validate_command(),
             inspect_command(),
             bench_command(),
             targets_command(),

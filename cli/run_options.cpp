@@ -6,17 +6,25 @@
 namespace npuc::cli {
 
 void add_session_options(Command& command, SessionOptions& options) {
-  command.count("--threads", options.threads, 0, "Threads to use. The default, 0, takes one for each CPU.");
   command.option("--kernels", "NAME", options.kernels,
                  "auto (the default), reference, or an instruction set: portable, avx2, avx512, avx512vnni.");
-  const auto take_precision = [&options](const std::string& text) {
+  add_precision_option(command, options.precision);
+  add_resource_options(command, options.threads, options.max_memory);
+}
+
+void add_precision_option(Command& command, Precision& precision) {
+  const auto take_precision = [&precision](const std::string& text) {
     if (text != "fp32" && text != "fp16") fail_usage("--precision takes fp32 or fp16, not {}", quote(text));
-    options.precision = text == "fp16" ? Precision::kFp16 : Precision::kFp32;
+    precision = text == "fp16" ? Precision::kFp16 : Precision::kFp32;
   };
   command.options.push_back({"--precision", "fp32|fp16",
                              "With fp16, every float tensor on the NPU is rounded to half, as HTP would hold it.",
                              take_precision});
-  command.bytes("--max-memory", options.max_memory, "Refuse a model whose tensors need more, such as 4G.");
+}
+
+void add_resource_options(Command& command, int& threads, int64_t& max_memory) {
+  command.count("--threads", threads, 0, "Threads to use. The default, 0, takes one for each CPU.");
+  command.bytes("--max-memory", max_memory, "Refuse a model whose tensors need more, such as 4G.");
 }
 
 Option& add_data_options(Command& command, std::string names, DataFiles& files, const std::string& purpose) {

@@ -49,7 +49,7 @@ Progress::~Progress() {
 
 void Progress::update(int64_t done, int64_t total) {
   const Clock::time_point now = Clock::now();
-  if (now < next_ || done == 0) return;
+  if (now < next_ || done == 0 || done == total) return;
   const double seconds_each = std::chrono::duration<double>(now - start_).count() / static_cast<double>(done);
   const std::string line = fmt::format("{} of {} {}, about {:.0f} s left", done, total, noun_,
                                        seconds_each * static_cast<double>(total - done));

@@ -92,6 +92,9 @@ class Validation {
   /// One page, which needs no other file.
   std::string to_html() const;
 
+  /// Writes that page whole or not at all. A path that an ONNX model or the data was read from is refused.
+  void save_html(const std::string& path) const;
+
  private:
   friend struct ValidationAccess;
   struct State;
@@ -104,7 +107,7 @@ class Validation {
 /// A context, or an ONNX model that is compiled for `options.target` first: a Q/DQ one, or the float one again.
 using QuantizedModel = std::variant<CompiledModel, SourceModel>;
 
-/// Runs both models on the data, which may be read twice, and finds the layers that quantization broke.
+/// Runs both models on the data, which is read once, and finds the layers that quantization broke.
 Validation validate(const SourceModel& float_model, const QuantizedModel& quantized, const Data& data,
                     const ValidateOptions& options = {});
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/context.h"
+#include "npuc/validate.h"
+#include "tensor_io/interface.h"
+
+namespace npuc {
+
+// The float and the quantized model, for each set of shapes that they may be run with. The data picks one.
+class ModelPair {
+ public:
+  // The arguments must outlive it.
+  ModelPair(const SourceModel& float_model, const QuantizedModel& quantized, const ModelOptions& options);
+
+  // The float model's.
+  std::vector<Interface> interfaces() const;
+
+  const Graph& float_graph(size_t index) const { return float_graphs_[index]; }
+
+  // Compiles it, unless it came as a context.
+  LoweredGraph quantized_graph(size_t index) const;
+
+  const std::string& target() const;
+
+ private:
+  void import_for(const Context& context, const SourceModel& float_model);
+
+  const QuantizedModel& quantized_;
+  const ModelOptions& options_;
+  std::vector<Graph> float_graphs_;
+};
+
+}  // namespace npuc

@@ -1,0 +1,155 @@
+#include "npuc/validate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "api/compiler/internal.h"
+#include "api/compiler/model_pair.h"
+#include "api/data/samples.h"
+#include "api/runtime/internal.h"
+#include "support/text.h"
+#include "validate/report.h"
+#include "validate/validate.h"
+
+namespace npuc {
+
+struct Validation::State {
+  validation::Findings findings;
+  std::vector<OutputScore> outputs;
+  std::vector<Blame> blame;
+  std::vector<LayerScheme> suggested_layers;
+  std::vector<std::string> misses;
+  std::vector<std::string> files_read;
+};
+
+struct ValidationAccess {
+  static Validation make(validation::Findings findings, std::vector<std::string> files_read) {
+    const auto state = std::make_shared<Validation::State>();
+    for (const validation::OutputFigures& output : findings.outputs) {
+      state->outputs.push_back({output.name, output.difference.sqnr_db(), output.difference.cosine(),
+                                output.difference.max_error, output.agreement, output.top1_agreement,
+                                output.float_accuracy, output.accuracy});
+    }
+    for (const validation::Culprit& culprit : findings.blame) {
+      const validation::LayerFigures& layer = findings.layers[culprit.layer];
+      state->blame.push_back(
+          {layer.tensor, layer.sources, std::string(to_string(culprit.cause)), culprit.evidence, culprit.advice});
+    }
+    for (const validation::Remedy& remedy : findings.remedies)
+      state->suggested_layers.push_back({remedy.glob, remedy.scheme});
+    state->misses = findings.misses();
+    state->files_read = std::move(files_read);
+    state->findings = std::move(findings);
+    return Validation(state);
+  }
+};
+
+namespace {
+
+class MetricMeans {
+ public:
+  MetricMeans(const std::map<std::string, Metric>& metrics, const std::vector<NamedType>& ports)
+      : metrics_(metrics), ports_(ports) {}
+
+  void add(int64_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual) {
+    for (const auto& [name, metric] : metrics_) {
+      const double score = metric(sample, by_name(expected), by_name(actual));
+      if (std::isnan(score)) continue;
+      sums_[name].first += score;
+      sums_[name].second += 1;
+    }
+  }
+
+  std::map<std::string, double> means() const {
+    std::map<std::string, double> result;
+    for (const auto& [name, sum] : sums_) result[name] = sum.first / sum.second;
+    return result;
+  }
+
+ private:
+  Arrays by_name(std::span<const Tensor> tensors) const {
+    Arrays arrays;
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      const bool is_given = std::ssize(tensors[i].data) == tensors[i].type.bytes();
+      if (is_given) arrays.emplace(ports_[i].name, to_array(tensors[i]));
+    }
+    return arrays;
+  }
+
+  const std::map<std::string, Metric>& metrics_;
+  const std::vector<NamedType>& ports_;
+  std::map<std::string, std::pair<double, double>> sums_;  // With the number of samples.
+};
+
+validation::Request to_request(const ValidateOptions& options, const Interface& interface) {
+  validation::Request request{
+      .session = {.threads = options.threads, .precision = options.precision, .max_memory = options.max_memory},
+      .ignore = options.ignore,
+      .labels = options.labels,
+  };
+  for (const StateLink& link : options.state) {
+    request.state.push_back(
+        {index_of_port(interface.outputs, link.output), index_of_port(interface.inputs, link.input)});
+  }
+  for (const SqnrThreshold& threshold : options.min_sqnr) request.min_sqnr.push_back({threshold.glob, threshold.db});
+  return request;
+}
+
+}  // namespace
+
+Validation validate(const SourceModel& float_model, const QuantizedModel& quantized, const Data& data,
+                    const ValidateOptions& options) {
+  find_target(options.target);  // A wrong one is refused before any work.
+  const ModelPair models(float_model, quantized, options);
+  std::vector<Interface> interfaces = models.interfaces();
+  link_state(interfaces, options.state);
+  SampleReader reader = open_samples(data, std::move(interfaces));
+  std::optional<Sample> first = reader.next();
+  const size_t graph = first->graph;
+  const Interface& interface = reader.interface_of(*first);
+
+  MetricMeans metrics(options.metrics, interface.outputs);
+  validation::Request request = to_request(options, interface);
+  request.target = find_target(models.target());
+  request.sample_count = reader.sample_count();
+  request.next_sample = [&]() -> std::optional<validation::Sample> {
+    std::optional<Sample> sample = first ? std::exchange(first, std::nullopt) : reader.next();
+    if (!sample) return std::nullopt;
+    return validation::Sample{std::move(sample->inputs), std::move(sample->origin)};
+  };
+  request.on_outputs = [&](int64_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual) {
+    metrics.add(sample, expected, actual);
+    if (options.progress) options.progress(sample + 1, reader.sample_count());
+  };
+
+  validation::Findings findings =
+      validation::validate(models.float_graph(graph), models.quantized_graph(graph), request);
+  findings.metrics = metrics.means();
+  for (std::string& warning : reader.warnings()) findings.warnings.push_back(std::move(warning));
+  std::vector<std::string> files = reader.files();
+  for (const SourceModel* source : {&float_model, std::get_if<SourceModel>(&quantized)}) {
+    if (source != nullptr) std::ranges::copy(onnx_of(*source).files(), std::back_inserter(files));
+  }
+  return ValidationAccess::make(std::move(findings), std::move(files));
+}
+
+const std::vector<OutputScore>& Validation::outputs() const { return state_->outputs; }
+const std::vector<Blame>& Validation::blame() const { return state_->blame; }
+const std::vector<LayerScheme>& Validation::suggested_layers() const { return state_->suggested_layers; }
+const std::map<std::string, double>& Validation::metrics() const { return state_->findings.metrics; }
+const std::vector<std::string>& Validation::misses() const { return state_->misses; }
+const std::vector<std::string>& Validation::warnings() const { return state_->findings.warnings; }
+
+std::string Validation::to_text(bool verbose) const { return validation::to_text(state_->findings, verbose); }
+std::string Validation::to_json() const { return validation::to_json(state_->findings); }
+std::string Validation::to_html() const { return validation::to_html(state_->findings); }
+
+void Validation::save_html(const std::string& path) const {
+  for (const std::string& file : state_->files_read) {
+    if (same_file(path, file)) fail_usage("{} is also an input; choose another name", quote(path));
+  }
+  write_file(path, to_html());
+}
+
+}  // namespace npuc

@@ -1,0 +1,1 @@
+npuc_test(validate npuc_validate npuc_compiler)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+#include "npuc/session_options.h"
+#include "target/target.h"
+
+namespace npuc::validation {
+
+struct Sample {
+  std::vector<Tensor> inputs;  // The float model's, in the order of its ports.
+  std::string origin;          // For messages.
+};
+
+struct Request {
+  // Indices of the float model's ports.
+  struct Link {
+    size_t output;
+    size_t input;
+  };
+
+  struct Threshold {
+    std::string glob;
+    double db = 0;
+  };
+
+  // These two are called on the calling thread, in order of samples. The outputs are by the float model's ports, and
+  // one that the quantized model lacks has no data.
+  std::function<std::optional<Sample>()> next_sample;
+  std::function<void(int64_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual)> on_outputs;
+  int64_t sample_count = 0;  // 0 if it is not known.
+
+  SessionOptions session;
+  Target target;  // Advice keeps to what it can run.
+  std::vector<Link> state;
+  std::vector<Threshold> min_sqnr;
+  std::vector<std::string> ignore;
+  std::span<const int64_t> labels;
+};
+
+}  // namespace npuc::validation

@@ -1,0 +1,224 @@
+#include "validate/validate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include <unistd.h>
+
+#include "interpreter/workers.h"
+#include "support/text.h"
+#include "validate/blame.h"
+#include "validate/measure.h"
+#include "validate/parallel.h"
+
+namespace npuc::validation {
+namespace {
+
+// Unlike a run, a validation holds all of a sample's float tensors at once, and some of them twice.
+int64_t bytes_for_a_sample(const Graph& graph) {
+  double bytes = 1;
+  for (size_t index = 0; index < graph.value_count(); ++index) {
+    const auto value = static_cast<ValueId>(index);
+    if (graph.constant(value) == nullptr) bytes += 3 * static_cast<double>(graph.type(value).real().bytes());
+  }
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
+// Each has a sample or a trial of its own. Threads within a run would mostly wait, since much is run a node at a time.
+int thread_count(const Graph& float_graph, const Request& request) {
+  const SessionOptions& session = request.session;
+  const int64_t needed = bytes_for_a_sample(float_graph);
+  const int64_t limit =
+      session.max_memory > 0 ? session.max_memory : int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  require(needed <= limit, "validating a sample needs about {} of memory, and {} {}; try a part, with --from and --to",
+          format_bytes(needed), session.max_memory > 0 ? "the limit is" : "this machine has", format_bytes(limit));
+  constexpr int kMostThreads = 1024;
+  if (session.threads < 0 || session.threads > kMostThreads) {
+    fail_usage("the number of threads must be from 1 to {}, or 0 for all CPUs, not {}", kMostThreads, session.threads);
+  }
+  const int threads = session.threads > 0 ? session.threads : interpreter::available_threads();
+  return static_cast<int>(std::clamp<int64_t>(limit / 2 / needed, 1, threads));
+}
+
+template <class Work>
+decltype(auto) on_sample(const Sample& sample, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail("{}: {}", sample.origin, error.what());
+  }
+}
+
+void feed_state(const Request& request, const std::vector<Tensor>& outputs, std::vector<Tensor>& inputs) {
+  if (outputs.empty()) return;
+  for (const Request::Link& link : request.state) inputs[link.input] = outputs[link.output];
+}
+
+class Validator {
+ public:
+  Validator(Graph float_graph, const LoweredGraph& quantized, const Request& request)
+      : request_(request),
+        threads_(thread_count(float_graph, request)),
+        models_(std::move(float_graph), quantized, session(), findings_.warnings),
+        scores_(models_.reference.graph(), models_.edges.shared_outputs(), request) {
+    const std::vector<size_t> shared = models_.edges.shared_outputs();
+    for (const Request::Link& link : request.state) {
+      require(std::ranges::binary_search(shared, link.output),
+              "--state needs the output {}, which the quantized model lacks",
+              quote(models_.reference.graph().outputs()[link.output].name));
+    }
+  }
+
+  Findings run() && {
+    const Layers layers(models_, match());
+    describe(layers);
+    for (std::vector<Sample> batch = take(batch_size()); !batch.empty(); batch = take(batch_size())) add(layers, batch);
+    findings_.is_streamed = !request_.state.empty();
+    findings_.outputs = scores_.figures();
+    link_outputs(layers);
+    warn();
+
+    std::vector<std::vector<Tensor>> samples;
+    for (auto& [loss, inputs] : worst_) samples.push_back(std::move(inputs));
+    blame(models_, layers, scores_, request_, samples, threads_, findings_);
+    return std::move(findings_);
+  }
+
+ private:
+  SessionOptions session() const {
+    SessionOptions options = request_.session;
+    options.threads = 1;
+    return options;
+  }
+
+  size_t batch_size() const { return threads_ == 1 || !request_.state.empty() ? 1 : 2 * threads_; }
+
+  void read_ahead(size_t count) {
+    while (waiting_.size() < count && !is_exhausted_) {
+      std::optional<Sample> sample = request_.next_sample();
+      is_exhausted_ = !sample;
+      if (sample) waiting_.push_back(std::move(*sample));
+    }
+  }
+
+  std::vector<Sample> take(size_t count) {
+    read_ahead(count);
+    const auto end = waiting_.begin() + static_cast<std::ptrdiff_t>(std::min(count, waiting_.size()));
+    std::vector<Sample> batch(waiting_.begin(), end);
+    waiting_.erase(waiting_.begin(), end);
+    return batch;
+  }
+
+  // On silence, or on the zeros that state starts with, all tensors look alike. So it takes the liveliest early sample.
+  Matches match() {
+    constexpr size_t kMostLookedAt = 4;
+    read_ahead(kMostLookedAt);
+    require(!waiting_.empty(), "the data holds no samples");
+    Sample best;
+    int64_t most_alive = -1;
+    std::vector<Tensor> outputs;
+    for (Sample sample : waiting_) {
+      feed_state(request_, outputs, sample.inputs);
+      int64_t alive = 0;
+      for (const Tensor& input : sample.inputs) {
+        alive +=
+            std::ranges::count_if(input.to_floats(), [](float value) { return value != 0 && std::isfinite(value); });
+      }
+      if (!request_.state.empty()) {
+        outputs = on_sample(sample, [&] { return models_.reference.outputs(models_.reference.run(sample.inputs)); });
+      }
+      if (alive > most_alive) best = std::move(sample);
+      most_alive = std::max(most_alive, alive);
+    }
+    return on_sample(best, [&] { return match_by_value(models_, FloatRun(models_, best.inputs)); });
+  }
+
+  void describe(const Layers& layers) {
+    for (const Layer& layer : layers.all()) {
+      const Storage& storage = models_.replay.storage(layer.value);
+      const DataType dtype = storage.is_half ? DataType::kFloat16 : models_.replay.graph().type(layer.value).dtype;
+      findings_.layers.push_back({layer.match.tensor->name, layer.match.tensor->origin().shape, layer.op, layer.sources,
+                                  std::string(name_of(dtype)), storage});
+    }
+    findings_.only_quantized = layers.only_quantized();
+    findings_.only_float = layers.only_float();
+  }
+
+  // The sums are added in order of samples, so they do not depend on the threads.
+  void add(const Layers& layers, std::vector<Sample>& batch) {
+    std::vector<Measurement> measured(batch.size());
+    for_each_index(batch.size(), threads_, [&](size_t i) {
+      std::vector<Tensor> quantized_inputs = batch[i].inputs;
+      feed_state(request_, last_.expected, batch[i].inputs);
+      feed_state(request_, last_.actual, quantized_inputs);
+      measured[i] = on_sample(batch[i], [&] { return measure(models_, layers, batch[i].inputs, quantized_inputs); });
+    });
+    for (size_t i = 0; i < batch.size(); ++i) {
+      last_ = std::move(measured[i]);
+      for (size_t layer = 0; layer < last_.layers.size(); ++layer) findings_.layers[layer].sums += last_.layers[layer];
+      scores_.add(last_.expected, last_.actual);
+      keep_if_bad(std::move(batch[i].inputs), scores_.compare(last_.expected, last_.actual));
+      if (request_.on_outputs) request_.on_outputs(findings_.samples, last_.expected, last_.actual);
+      ++findings_.samples;
+    }
+  }
+
+  void keep_if_bad(std::vector<Tensor> inputs, std::vector<Difference> differences) {
+    worst_.emplace_back(std::move(differences), std::move(inputs));
+    if (worst_.size() <= most_kept_) return;
+    worst_.erase(std::ranges::min_element(worst_, {}, [&](const auto& kept) { return scores_.loss(kept.first); }));
+  }
+
+  void link_outputs(const Layers& layers) {
+    for (OutputFigures& output : findings_.outputs) {
+      const FloatTensor* tensor = models_.reference.find(output.name);
+      for (size_t index = 0; tensor != nullptr && index < layers.all().size(); ++index) {
+        if (layers.all()[index].match.tensor->value() == tensor->value()) output.layer = index;
+      }
+    }
+  }
+
+  void warn() {
+    for (const OutputFigures& output : findings_.outputs) {
+      if (output.difference.unbounded > 0) {
+        findings_.warnings.push_back(fmt::format(
+            "the float model itself gives NaN or infinity in {} of the output {}; the figures leave those out",
+            format_share(output.difference.share(output.difference.unbounded)), quote(output.name)));
+      } else if (output.difference.signal == 0 && output.difference.count > 0 && !output.agreement) {
+        findings_.warnings.push_back(
+            fmt::format("the float model's output {} is all zeros on this data", quote(output.name)));
+      }
+    }
+    const Graph& reference = models_.reference.graph();
+    const auto writes_encoded = [&](NodeId id) { return reference.encoding(reference.node(id).output()).has_value(); };
+    if (std::ranges::any_of(models_.reference.nodes(), writes_encoded)) {
+      findings_.warnings.emplace_back(
+          "the float model has quantized tensors; it should come first, and the quantized model second");
+    } else if (std::ranges::none_of(findings_.layers,
+                                    [](const LayerFigures& layer) { return layer.storage.rounds(); })) {
+      findings_.warnings.emplace_back(
+          "no activation is quantized; to see what half precision costs, add --precision fp16");
+    }
+  }
+
+  const Request& request_;
+  Findings findings_;
+  int threads_;
+  Models models_;
+  OutputScores scores_;
+  size_t most_kept_ = samples_to_try(models_);
+
+  std::deque<Sample> waiting_;
+  bool is_exhausted_ = false;
+  Measurement last_;
+  std::vector<std::pair<std::vector<Difference>, std::vector<Tensor>>> worst_;  // With their inputs.
+};
+
+}  // namespace
+
+Findings validate(Graph float_graph, const LoweredGraph& quantized, const Request& request) {
+  return Validator(std::move(float_graph), quantized, request).run();
+}
+
+}  // namespace npuc::validation

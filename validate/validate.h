@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/context.h"
+#include "validate/findings.h"
+#include "validate/request.h"
+
+namespace npuc::validation {
+
+// Holds a lowered graph against the float model as it was imported. The samples are read once, and only a few are kept.
+Findings validate(Graph float_graph, const LoweredGraph& quantized, const Request& request);
+
+}  // namespace npuc::validation
