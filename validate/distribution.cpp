@@ -42,7 +42,7 @@ Distribution Distribution::of(std::span<const float> values) {
       result.has_negative_infinity_ = result.has_negative_infinity_ || value < 0;
       continue;
     }
-    ++result.bins_[std::min(static_cast<int>(value * bins_per_unit + 0.5 * kBins), kBins - 1)];
+    ++result.bins_[static_cast<int>(std::floor(value * bins_per_unit)) + kBins / 2];
     result.by_exponent_[std::bit_cast<uint32_t>(value) >> 23U & 0xffU] += static_cast<int64_t>(value != 0);
   }
   return result;
