@@ -6,6 +6,8 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalization.h"
 #include "ir/ops/reduction.h"
+#include "ir/ops/weighted.h"
+#include "quant/encodings.h"
 #include "support/half.h"
 #include "support/text.h"
 #include "validate/measure.h"
@@ -115,6 +117,7 @@ class Doctor {
   struct Weights {
     const Encoding* encoding = nullptr;
     bool is_filter = false;
+    bool has_channels = false;  // More than one that could have a scale of its own.
     double db = kMostDb;
   };
 
@@ -145,7 +148,10 @@ class Doctor {
       if (encoding->dtype == DataType::kInt32) {
         bias_db_ = std::min(bias_db_, db);
       } else if (db < weights_.db) {
-        weights_ = {&*encoding, multiplies(node), db};
+        const bool is_weight = slot == 1 && ops::is_weighted(node.op);
+        const Shape& shape = constant->type.shape;
+        weights_ = {&*encoding, multiplies(node),
+                    is_weight && shape[ops::weight_axes(node.op, std::ssize(shape)).output] > 1, db};
       }
     }
   }
@@ -161,7 +167,7 @@ class Doctor {
 
   Diagnosis of_weights() const {
     const Encoding& encoding = *weights_.encoding;
-    const bool has_one_scale = encoding.is_per_tensor() && weights_.is_filter;
+    const bool has_one_scale = encoding.is_per_tensor() && weights_.has_channels;
     return mended(
         Cause::kCoarseWeights,
         fmt::format("its {} {} bits{}, and its own SQNR is {}", weights_.is_filter ? "weights have" : "constant has",
@@ -188,6 +194,22 @@ class Doctor {
     return {Cause::kRounding, "half precision keeps 11 bits of each value", "nothing, unless that is too few"};
   }
 
+  // The range is what is wrong. 16 bits make up for a wide one, and leave a calibration no reason to cut it short.
+  Diagnosis miscalibrated(Cause cause, std::string evidence, ValueId value) const {
+    const bool is_short = replay_.storage(value).encoding->bits < 16;
+    return mended(cause, std::move(evidence), "calibrate again, on data like this",
+                  is_short ? wider_activations(given_, value) : Widening{});
+  }
+
+  // No calibration may narrow the output of a Softmax, say.
+  bool has_forced_range(ValueId value) const {
+    const Node* node = graph_.producer(value);
+    const Storage& storage = replay_.storage(value);
+    if (node == nullptr) return false;
+    const Storage forced{quant::fixed_output_encoding(node->op, storage.encoding->dtype)};
+    return forced.encoding && std::abs(storage.range().width() / forced.range().width() - 1) < 0.01;
+  }
+
   Diagnosis of_narrow(const Stored& stored, const std::string& spans) const {
     const std::string evidence = fmt::format("{}, so {} of them saturate", spans, format_share(stored.saturated));
     std::string flags;
@@ -198,13 +220,9 @@ class Doctor {
     }
     if (!flags.empty()) {
       return {Cause::kRangeTooNarrow, evidence,
-              "calibrate it streamed: a calibration with zero state never sees these values. `npuc quantize` takes" +
-                  flags};
+              "calibrate it streamed, since zero state never gives these values: `npuc quantize` takes" + flags};
     }
-    // With 16 bits a calibration has no reason to cut the range, but that is all that they would change.
-    const bool is_short = replay_.storage(stored.value).encoding->bits < 16;
-    return mended(Cause::kRangeTooNarrow, evidence, "calibrate again, on data like this",
-                  is_short ? wider_activations(given_, stored.value) : Widening{});
+    return miscalibrated(Cause::kRangeTooNarrow, evidence, stored.value);
   }
 
   Diagnosis of_storage(const Stored& stored) const {
@@ -231,10 +249,10 @@ class Doctor {
     if (!(4 * needed > range.width())) {
       const double steps =
           range.width() > 0 ? needed / range.width() * static_cast<double>(encoding.max() - encoding.min()) : 0;
-      return mended(
-          Cause::kRangeTooWide,
-          fmt::format("{}, so they use {:.0f} of its {} values", spans, steps + 1, encoding.max() - encoding.min() + 1),
-          "calibrate again, on data like this", wider);
+      const std::string evidence =
+          fmt::format("{}, so they use {:.0f} of its {} values", spans, steps + 1, encoding.max() - encoding.min() + 1);
+      if (!has_forced_range(stored.value)) return miscalibrated(Cause::kRangeTooWide, evidence, stored.value);
+      return mended(Cause::kRangeTooWide, evidence + "; HTP allows this op no other range", "", wider);
     }
     const double bulk = stored.values.magnitude_of_share(0.98);
     if (8 * bulk <= extent.magnitude()) {

@@ -144,6 +144,7 @@ void Layers::list_unmatched(const Matches& matches) {
   }
   // Reshapes are merged and moved at will, so a tensor counts as held if any view of it is.
   const Graph& reference = models_.reference.graph();
+  for (const Port& port : reference.inputs()) held.insert(port.value);
   const auto spread = [&](NodeId id) {
     const Node& node = reference.node(id);
     if (is_view(node) && (held.contains(node.input()) || held.contains(node.output())))

@@ -157,12 +157,12 @@ class Matcher {
     const Node* node = graph_.producer(step.value);
     Candidate found = by_name(step);
     const bool is_convert = node != nullptr && node->op.is<ops::Convert>();
-    if (is_convert && matches_[index_of(node->input())]) {
+    if (is_convert && matches_[index_of(node->input())] && found.db < kSurelyAlikeDb && !graph_.is_output(step.value)) {
       // It holds what its input holds, unless its own name says that its encoding does a clamp's work.
       const Match& before = *matches_[index_of(node->input())];
-      const bool is_clamp =
-          found.match.tensor != nullptr && found.match.tensor == models_.reference.after_clamp(*before.tensor);
-      if (!is_clamp && !graph_.is_output(step.value)) found = {before, kMostDb};
+      if (found.match.tensor == nullptr || found.match.tensor != models_.reference.after_clamp(*before.tensor)) {
+        found = {before, kMostDb};
+      }
     }
     if (!holds_reals(graph_.type(step.value))) return found;
     // An earlier value was nearly this one, as a product is before its bias is added.

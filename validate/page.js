@@ -89,7 +89,7 @@ function drawVerdict() {
         [`${rank + 1}. `, ...heading(layer), html("span", { class: "bad" }, culprit.cause)],
         [html("b", {}, "Why: "), culprit.evidence],
         [html("b", {}, "Alone: "), `with only this layer quantized, the worst output is ${db(layer.alone_sqnr_db)}`],
-        [html("b", {}, "Try: "), ...withCode(culprit.advice)],
+        [html("b", {}, "Try: "), ...withCode(culprit.advice === report.blame[rank - 1]?.advice ? "the same" : culprit.advice)],
       ),
     );
   });
@@ -135,7 +135,8 @@ function choose(layer) {
     card(
       layer,
       [`#${layer.index + 1} `, ...heading(layer), html("span", { class: "soft" }, `${layer.dtype}[${layer.shape}]`)],
-      [html("b", {}, "So far: "), errors(layer.accumulated), html("b", {}, " Own: "), errors(layer.own)],
+      [html("b", {}, "So far: "), errors(layer.accumulated)],
+      [html("b", {}, "Own: "), errors(layer.own)],
       [html("b", {}, "Float values: "), `${span(layer.float_range)}; ${share(layer.saturated)} saturate`],
       [html("b", {}, "Nodes: "), html("span", { class: "name" }, layer.sources.map(visible).join(", ") || "none")],
     ),

@@ -19,7 +19,8 @@ std::string blame_text(const Findings& findings) {
     text += fmt::format("   why:   {}\n", culprit.evidence);
     text += fmt::format("   alone: it leaves the worst output {}{}\n", std::abs(alone) == kMostDb ? "" : "at ",
                         format_db(alone));
-    text += fmt::format("   try:   {}\n", culprit.advice);
+    const bool is_repeated = rank > 0 && culprit.advice == findings.blame[rank - 1].advice;
+    text += fmt::format("   try:   {}\n", is_repeated ? "the same" : culprit.advice);
   }
   std::vector<std::string> flags;
   for (const Remedy& remedy : findings.remedies) flags.push_back(remedy.flag());

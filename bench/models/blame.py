@@ -47,7 +47,11 @@ def trials(npuc: Path, folder: Path, count: int, seed: int, scratch: Path) -> It
         return float(10 * np.log10(np.sum((evaluate(each, feeds)["output"] - expected) ** 2)))
 
     before = noise_db(model)
-    activations = [index for index, node in enumerate(model.graph.node) if node.op_type == "QuantizeLinear"]
+    varying = set(feeds)
+    for node in model.graph.node:
+        varying.update(node.output if varying.intersection(node.input) else ())
+    quantizers = [(index, node) for index, node in enumerate(model.graph.node) if node.op_type == "QuantizeLinear"]
+    activations = [index for index, node in quantizers if node.input[0] in varying]
     choices = [(index, factor) for index in activations for factor in (16, 1 / 16)]
     for index, factor in random.Random(f"{seed} {folder.name}").sample(choices, min(count, len(choices))):
         broken = spoiled(model, index, factor)

@@ -19,7 +19,15 @@ def flags(report):
 @pytest.mark.parametrize(("factor", "cause"), [(16, "range too wide"), (1 / 16, "range too narrow")])
 @pytest.mark.parametrize(
     ("broken", "tensor"),
-    [("x", "x"), ("conv1", "relu1"), ("pool", "pool"), ("conv2", "relu2"), ("sum", "sum"), ("logits", "logits")],
+    [
+        ("x", "x"),
+        ("conv1", "relu1"),
+        ("pool", "pool"),
+        ("conv2", "relu2"),
+        ("sum", "sum"),
+        ("flat", "flat"),
+        ("logits", "logits"),
+    ],
 )
 def test_a_wrong_scale_is_blamed_first(report, broken, tensor, factor, cause):
     found = report(FLOAT, quantized(FLOAT, IMAGES, times={broken: factor}), IMAGES)
@@ -98,6 +106,22 @@ def test_coarse_weights(report, target, scheme):
 def test_weights_from_another_checkpoint(report):
     other = quantized(classifier(w2=random(12, 8, 3, 3, seed=1) / 8), IMAGES)
     assert first(report(FLOAT, other, IMAGES)) == ("relu2", "other weights")
+
+
+def test_a_range_that_htp_forces_is_not_to_be_calibrated(report):
+    data = {"x": random(4, 1, 500) / 4}
+    model = make_model([node("Softmax", ["x"], "y")], {"x": data["x"][0]}, ["y"])
+    whole_range = 1 / activations(model, data)["y"].max()
+    found = report(model, quantized(model, data, times={"y": whole_range}), data)
+    assert first(found) == ("y", "range too wide")
+    assert found["blame"][0]["advice"] == "give it 16 bits"
+
+
+def test_a_convert_for_one_reader_is_judged_by_what_that_reader_takes(report):
+    data = {"x": random(4, 2, 100) * np.float32([[0.05], [1]])}
+    nodes = [node("Slice", ["x", "zero", "one"], "quiet"), node("Neg", ["x"], "y")]
+    model = make_model(nodes, {"x": data["x"][0]}, ["quiet", "y"], {"zero": [0], "one": [1]})
+    assert max(layer["saturated"] for layer in report(model, quantized(model, data), data)["layers"]) == 0
 
 
 def test_a_repair(report):

@@ -3,11 +3,14 @@
 import fnmatch
 import json
 import re
+import shutil
 import subprocess
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 import numpy as np
 import onnx
+import pytest
 
 from tests.validate.models import IMAGES, classifier, command, quantized, renamed
 
@@ -88,3 +91,48 @@ def test_the_page_replaces_no_input(npuc, tmp_path):
 def test_a_missing_folder_is_refused_before_the_work(validate, tmp_path):
     done = validate(FLOAT, BROKEN, IMAGES, "--html", tmp_path / "none" / "report.html")
     assert (done.status, done.out) == (1, "")
+
+
+USE_THE_PAGE = """<script>
+const names = () => [...document.querySelectorAll("#layers tbody tr:not([hidden]) .name")].map((cell) => cell.textContent);
+const press = (title) => [...document.querySelectorAll("th button")].find((b) => b.textContent === title).click();
+const seen = { images: document.images.length, plotted: document.querySelectorAll("#plot circle").length };
+press("own");
+seen.sorted = names();
+press("own");
+seen.reversed = names();
+const plot = document.querySelector("#plot svg");
+const dot = plot.querySelector("circle").getBoundingClientRect();
+plot.dispatchEvent(new MouseEvent("mousemove", { clientX: dot.x + dot.width / 2 }));
+seen.pointed = document.querySelector("#detail .name").textContent;
+byId("search").value = "CONV1.node";
+byId("search").dispatchEvent(new Event("input"));
+seen.found = names();
+document.body.textContent = encodeURIComponent(JSON.stringify(seen));
+</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
+def test_the_page_in_a_browser(report, tmp_path):
+    page = tmp_path / "report.html"
+    layers = report(renamed(FLOAT, hostile), renamed(BROKEN, hostile), IMAGES, "--html", page)["layers"]
+    page.write_text(page.read_text() + USE_THE_PAGE)
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    dump = command(
+        "chromium",
+        "--headless",
+        "--no-sandbox",
+        *offline,
+        f"--user-data-dir={tmp_path}/profile",
+        "--dump-dom",
+        page.as_uri(),
+    )
+    seen = json.loads(unquote(re.search(r"<body>(%7B.*)</body>", dump.out)[1]))
+
+    def shown(layer):
+        return re.sub(r"[\x00-\x1f\x9b]", lambda match: f"\\x{ord(match[0]):02x}", layer["tensor"])
+
+    assert (seen["images"], seen["plotted"]) == (0, len(layers))
+    assert seen["sorted"] == [shown(layer) for layer in sorted(layers, key=lambda layer: layer["own"]["sqnr_db"])]
+    assert seen["reversed"][-1] == seen["sorted"][0]
+    assert (seen["pointed"], seen["found"]) == ("x", ["relu1"])
