@@ -88,7 +88,8 @@ std::unique_ptr<kernels::Kernel> Program::prepare(const Step& step, const kernel
 
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
                                  std::vector<StepProfile>* profile) const {
-  if (std::ssize(workspace.arena) < schedule_.arena_bytes) workspace.arena = MutableBuffer(schedule_.arena_bytes);
+  if (std::ssize(workspace.arena) < schedule_.arena_bytes)
+    workspace.arena = kernels::LargeBuffer(schedule_.arena_bytes);
   workspace.workers.reserve_scratch(scratch_bytes_);
   const std::vector<Storage>& storages = schedule_.storages;
   const auto is_written_in_place = [&](size_t port) {

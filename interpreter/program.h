@@ -7,6 +7,7 @@
 #include "interpreter/schedule.h"
 #include "interpreter/workers.h"
 #include "kernels/tuned/choose.h"
+#include "kernels/tuned/large_buffer.h"
 
 namespace npuc::interpreter {
 
@@ -15,7 +16,7 @@ struct Workspace {
   explicit Workspace(int threads) : workers(threads) {}
 
   Workers workers;
-  MutableBuffer arena;
+  kernels::LargeBuffer arena;
   std::vector<const std::byte*> inputs;
   std::vector<std::byte*> outputs;
 };

@@ -11,6 +11,9 @@ namespace {
 struct Avx2 {
   static constexpr const char* kName = "avx2";
   static constexpr int kVectorBytes = 32;
+  static constexpr bool kHasMasks = false;
+  static constexpr int kSums = 12;
+  static constexpr int kPanelsAtOnce = 1;
   static constexpr int kRows = 6;
 
   using Floats = simd::Vector<float, kVectorBytes>;
@@ -39,34 +42,25 @@ struct Avx2 {
     return reinterpret_cast<Ints>(_mm256_set1_ps(simd::Blocks<Avx2>::read<float>(from)));
   }
 
-  template <int Half>
-  static Doubles to_doubles(Ints x) {
-    return _mm256_cvtepi32_pd(_mm256_extracti128_si256(raw(x), Half));
-  }
+  static Doubles load_as_doubles(const void* from) { return _mm256_cvtepi32_pd(load_half(from)); }
   static Floats to_floats(Doubles low, Doubles high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
   }
 
   // Packing works within each half of a register.
-  static __m256i to_shorts(Ints low, Ints high) {
-    return _mm256_permute4x64_epi64(_mm256_packus_epi32(raw(low), raw(high)), 0b11'01'10'00);
+  static Ints to_shorts(Ints low, Ints high) {
+    return reinterpret_cast<Ints>(_mm256_permute4x64_epi64(_mm256_packus_epi32(raw(low), raw(high)), 0b11'01'10'00));
   }
-  static void store_shorts(void* to, Ints low, Ints high) {
-    _mm256_storeu_si256(static_cast<__m256i*>(to), to_shorts(low, high));
-  }
-  static void store_bytes(void* to, Ints low, Ints high) {
+  static Ints to_bytes(Ints low, Ints high) {
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0);
     const __m256i shorts = _mm256_packus_epi32(raw(low), raw(high));
-    const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
-    _mm_storeu_si128(static_cast<__m128i*>(to), _mm_shuffle_epi32(bytes, 0b11'01'10'00));
+    return reinterpret_cast<Ints>(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(shorts, shorts), order));
   }
 
+  static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm256_fmadd_pd(a, b, sum); }
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm256_fmadd_ps(a, b, sum); }
-
-  // In assembly, since a compiler would move the products ahead of the sums and run out of registers.
   static Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
-    return sum;
+    return reinterpret_cast<Ints>(_mm256_add_epi32(raw(sum), _mm256_madd_epi16(raw(a), raw(b))));
   }
 
   static Bytes shuffle_bytes(Bytes table, Bytes indices) {

@@ -11,7 +11,10 @@ namespace {  // Each file that is built for an instruction set has its own copy.
 struct Avx512Instructions {
   static constexpr const char* kName = "avx512";
   static constexpr int kVectorBytes = 64;
-  static constexpr int kRows = 8;
+  static constexpr bool kHasMasks = true;
+  static constexpr int kSums = 24;
+  static constexpr int kPanelsAtOnce = 2;
+  static constexpr int kRows = 6;
 
   using Floats = simd::Vector<float, kVectorBytes>;
   using Doubles = simd::Vector<double, kVectorBytes>;
@@ -39,36 +42,38 @@ struct Avx512Instructions {
   }
   static Ints broadcast(const void* from) { return Ints{} + read<int32_t>(from); }
 
-  template <int Half>
-  static Doubles to_doubles(Ints x) {
-    constexpr int kAt = 8 * Half;
-    const auto half = __builtin_shufflevector(x, x, kAt, kAt + 1, kAt + 2, kAt + 3, kAt + 4, kAt + 5, kAt + 6, kAt + 7);
-    return _mm512_cvtepi32_pd(reinterpret_cast<__m256i>(half));
-  }
+  static Doubles load_as_doubles(const void* from) { return _mm512_cvtepi32_pd(load_half(from)); }
   static Floats to_floats(Doubles low, Doubles high) {
-    using Half = simd::Vector<float, kVectorBytes / 2>;
-    return __builtin_shufflevector(__builtin_convertvector(low, Half), __builtin_convertvector(high, Half), 0, 1, 2, 3,
-                                   4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
   }
 
   // Packing works within each quarter of a register.
-  static void store_shorts(void* to, Ints low, Ints high) {
+  static Ints to_shorts(Ints low, Ints high) {
     const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
-    _mm512_storeu_si512(to, _mm512_permutexvar_epi64(order, _mm512_packus_epi32(raw(low), raw(high))));
+    return reinterpret_cast<Ints>(_mm512_permutexvar_epi64(order, _mm512_packus_epi32(raw(low), raw(high))));
   }
-  static void store_bytes(void* to, Ints low, Ints high) {
+  static Ints to_bytes(Ints low, Ints high) {
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
     const __m512i shorts = _mm512_packus_epi32(raw(low), raw(high));
-    const auto bytes = reinterpret_cast<Ints>(_mm512_packus_epi16(shorts, shorts));
-    simd::Blocks<Avx512Instructions>::write(to, __builtin_shufflevector(bytes, bytes, 0, 4, 8, 12, 1, 5, 9, 13));
+    return reinterpret_cast<Ints>(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(shorts, shorts)));
   }
 
-  static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm512_fmadd_ps(a, b, sum); }
+  static __mmask64 first_bytes(int64_t count) { return ~uint64_t{0} >> (kVectorBytes - count); }
+  static Ints load_start(const void* from, int64_t bytes) {
+    return reinterpret_cast<Ints>(_mm512_maskz_loadu_epi8(first_bytes(bytes), from));
+  }
+  static void store_start(void* to, Ints value, int64_t bytes) {
+    _mm512_mask_storeu_epi8(to, first_bytes(bytes), raw(value));
+  }
 
-  // In assembly, since a compiler would move the products ahead of the sums and run out of registers.
+  static Ints gather_shorts(const void* table, Ints indices) {
+    return reinterpret_cast<Ints>(_mm512_i32gather_epi32(raw(indices), table, 2));
+  }
+
+  static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm512_fmadd_pd(a, b, sum); }
+  static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm512_fmadd_ps(a, b, sum); }
   static Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
-    return sum;
+    return reinterpret_cast<Ints>(_mm512_add_epi32(raw(sum), _mm512_madd_epi16(raw(a), raw(b))));
   }
 
   static Bytes shuffle_bytes(Bytes table, Bytes indices) {

@@ -7,20 +7,17 @@ namespace npuc::kernels {
 namespace {
 
 struct Avx512Vnni : Avx512Instructions {
-  // In assembly, since GCC 12 copies each sum to another register and back around the intrinsic.
   static Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
+    return reinterpret_cast<Ints>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }
   static Ints dot_quads(Ints sum, Ints a, Ints b) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
+    return reinterpret_cast<Ints>(_mm512_dpbusd_epi32(raw(sum), raw(a), raw(b)));
   }
 };
 
 }  // namespace
 
-constinit const GemmTable kAvx512VnniGemms = simd::integer_gemms_for<Avx512Vnni>();
+constinit const GemmTable kAvx512VnniGemms = simd::vnni_gemms_for<Avx512Vnni>();
 
 }  // namespace npuc::kernels
 

@@ -7,6 +7,9 @@ namespace {
 struct Portable {
   static constexpr const char* kName = "portable";
   static constexpr int kVectorBytes = 16;
+  static constexpr bool kHasMasks = false;
+  static constexpr int kSums = 8;
+  static constexpr int kPanelsAtOnce = 1;
   static constexpr int kRows = 4;
 
   using Floats = simd::Vector<float, kVectorBytes>;
@@ -26,24 +29,25 @@ struct Portable {
   static Shorts widen_bytes(const void* from) { return widen<Shorts, uint8_t, 8>(from); }
   static Ints broadcast(const void* from) { return Ints{} + simd::Blocks<Portable>::read<int32_t>(from); }
 
-  template <int Half>
-  static Doubles to_doubles(Ints x) {
-    return __builtin_convertvector(__builtin_shufflevector(x, x, 2 * Half, 2 * Half + 1), Doubles);
-  }
+  static Doubles load_as_doubles(const void* from) { return widen<Doubles, int32_t, 2>(from); }
   static Floats to_floats(Doubles low, Doubles high) {
     return __builtin_convertvector(__builtin_shufflevector(low, high, 0, 1, 2, 3), Floats);
   }
 
-  static Shorts to_shorts(Ints low, Ints high) {
-    return __builtin_convertvector(__builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7), Shorts);
+  static Ints to_shorts(Ints low, Ints high) {
+    const auto both = __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+    return reinterpret_cast<Ints>(__builtin_convertvector(both, Shorts));
   }
-  static void store_shorts(void* to, Ints low, Ints high) { simd::Blocks<Portable>::write(to, to_shorts(low, high)); }
-  static void store_bytes(void* to, Ints low, Ints high) {
-    using Bytes = simd::Vector<uint8_t, 8>;
-    simd::Blocks<Portable>::write(to, __builtin_convertvector(to_shorts(low, high), Bytes));
+  static Ints to_bytes(Ints low, Ints high) {
+    using Bytes = simd::Vector<uint8_t, kVectorBytes / 2>;
+    const Bytes bytes = __builtin_convertvector(reinterpret_cast<Shorts>(to_shorts(low, high)), Bytes);
+    return reinterpret_cast<Ints>(simd::Vector<uint64_t, kVectorBytes>{reinterpret_cast<uint64_t>(bytes), 0});
   }
 
-  static Floats multiply_add(Floats a, Floats b, Floats sum) { return a * b + sum; }
+  template <class V>
+  static V multiply_add(V a, V b, V sum) {
+    return a * b + sum;
+  }
 
   static Ints dot_pairs(Ints sum, Ints a, Ints b) {
     const auto bits = [](Ints x) { return reinterpret_cast<Unsigned>(x); };

@@ -13,18 +13,17 @@ namespace npuc::kernels::simd {
 // At compile time, since no code for an instruction set may run before the CPU is known to have it.
 template <class Isa>
 consteval Microkernels microkernels_for() {
-  GemmTable gemms = integer_gemms_for<Isa>();
-  gemms[static_cast<size_t>(Arithmetic::kFloat)] = Gemms<Isa, Arithmetic::kFloat>::gemm;
-  gemms[static_cast<size_t>(Arithmetic::kDepthwiseFloat)] = Gemms<Isa, Arithmetic::kDepthwiseFloat>::gemm;
+  using enum Arithmetic;
   return {.name = Isa::kName,
           .rows = Isa::kRows,
           .columns = Blocks<Isa>::kLength,
-          .gemm = gemms,
+          .gemm = gemms_for<Isa, kFloat, kPairs, kWidePairs, kDepthwiseFloat, kDepthwisePairs, kDepthwiseWidePairs>(),
           .stage = GemmOperands<Isa>::stage,
           .pack = GemmOperands<Isa>::pack,
           .map = Elementwise<Isa>::map,
           .combine = Elementwise<Isa>::combine,
           .lookup = Lookups<Isa>::lookup,
+          .copy = Transposes<Isa>::copy,
           .transpose = Transposes<Isa>::transpose,
           .fold_windows = WindowFolds<Isa>::fold_windows,
           .softmax = Rowwise<Isa>::softmax,

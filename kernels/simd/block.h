@@ -11,16 +11,19 @@
 //
 // An instruction set is a struct with internal linkage, so that every template here has internal linkage too. It has:
 //
-//   kName, kVectorBytes, kRows                          The rows of a Gemm's tile, which is a block wide.
+//   kName, kVectorBytes, kHasMasks
+//   kSums, kPanelsAtOnce, kRows                         A Gemm's largest tile: in vectors, in blocks, and in rows.
 //   Ints load_bytes(p), Ints load_shorts(p)             Zero-extended.
 //   Shorts widen_bytes(p)                               Likewise.
 //   Ints broadcast(p)                                   Four bytes, at any address, in every lane.
-//   Doubles to_doubles<Half>(Ints), to_floats(low, high)
-//   store_bytes(p, low, high), store_shorts(...)        The values are in range.
-//   Floats multiply_add(a, b, sum)                      Fused or not.
+//   Doubles load_as_doubles(p), to_floats(low, high)    From int32, and from doubles.
+//   Ints to_bytes(low, high), to_shorts(low, high)      Packed from the start. The values are in range.
+//   multiply_add(a, b, sum)                             Of floats and of doubles, fused or not.
 //   Ints dot_pairs(sum, a, b)                           Two int16 products in each lane. It wraps.
 // and, if it has the instructions:
 //   Ints dot_quads(sum, unsigned_a, signed_b)           Four byte products in each lane.
+//   Ints load_start(p, bytes), store_start(...)         With kHasMasks. They touch no other bytes.
+//   Ints gather_shorts(table, indices)                  Four bytes from each of those uint16.
 //   Bytes shuffle_bytes(table, indices)                 As x86's pshufb.
 namespace npuc::kernels::simd {
 
@@ -79,8 +82,37 @@ struct Blocks {
   static Floats maximum(Floats a, Floats b) { return a != a ? a : larger(a, b); }   // NOLINT(misc-redundant-expression)
   static Floats minimum(Floats a, Floats b) { return a != a ? a : smaller(a, b); }  // NOLINT(misc-redundant-expression)
 
+  // From 1 to sizeof(V) bytes, and zeros. V is a vector or a Block.
+  template <class V>
+  static V read_few(const std::byte* from, int64_t bytes) {
+    if constexpr (!Isa::kHasMasks) {
+      V value{};
+      copy_few<sizeof(V) / 2>(reinterpret_cast<std::byte*>(&value), from, bytes);
+      return value;
+    } else if constexpr (sizeof(V) == sizeof(Ints)) {
+      return reinterpret_cast<V>(Isa::load_start(from, bytes));
+    } else {
+      if (bytes <= sizeof(Ints)) return {Isa::load_start(from, bytes), Ints{}};
+      return {read<Ints>(from), Isa::load_start(from + sizeof(Ints), bytes - sizeof(Ints))};
+    }
+  }
+
+  template <class V>
+  static void write_few(std::byte* to, V value, int64_t bytes) {
+    if constexpr (!Isa::kHasMasks) {
+      copy_few<sizeof(V) / 2>(to, reinterpret_cast<const std::byte*>(&value), bytes);
+    } else if constexpr (sizeof(V) == sizeof(Ints)) {
+      Isa::store_start(to, reinterpret_cast<Ints>(value), bytes);
+    } else if (bytes <= sizeof(Ints)) {
+      Isa::store_start(to, value.low, bytes);
+    } else {
+      write(to, value.low);
+      Isa::store_start(to + sizeof(Ints), value.high, bytes - sizeof(Ints));
+    }
+  }
+
   // Up to 2 * Size bytes, without a call that would spill every vector register.
-  template <int Size = Isa::kVectorBytes>
+  template <int Size>
   static void copy_few(std::byte* to, const std::byte* from, int64_t bytes) {
     if (bytes >= Size) {
       std::memcpy(to, from, Size);
@@ -116,6 +148,9 @@ struct Blocks {
   // A Format in registers.
   template <Width W = kAnyWidth>
   class Codec {
+    using Few =
+        std::conditional_t<W == Width::kByte || W == Width::kShort, Ints, Block<Ints>>;  // Holds a block as stored.
+
    public:
     explicit Codec(const Format& format)
         : width_(format.width),
@@ -139,8 +174,7 @@ struct Blocks {
         if (width() == Width::kByte) return {Isa::load_bytes(from), Isa::load_bytes(from + kLanes)};
         return {Isa::load_shorts(from), Isa::load_shorts(from + 2 * kLanes)};
       } else {
-        Block<Ints> padded{};
-        copy_few(reinterpret_cast<std::byte*>(&padded), from, count * bytes());
+        const auto padded = read_few<Few>(from, count * bytes());
         return load_stored(reinterpret_cast<const std::byte*>(&padded), 0, Whole{});
       }
     }
@@ -164,16 +198,16 @@ struct Blocks {
     void store_stored(std::byte* row, int64_t first, Count count, Ints low, Ints high) const {
       std::byte* to = row + first * bytes();
       if constexpr (!std::is_same_v<Count, Whole>) {
-        Block<Ints> whole;
-        store_stored(reinterpret_cast<std::byte*>(&whole), 0, Whole{}, low, high);
-        copy_few(to, reinterpret_cast<const std::byte*>(&whole), count * bytes());
+        if (is_float()) return write_few(to, Block<Ints>{low, high}, count * bytes());
+        write_few(to, width() == Width::kByte ? Isa::to_bytes(low, high) : Isa::to_shorts(low, high), count * bytes());
       } else if (is_float()) {
         write(to, low);
         write(to + sizeof(Ints), high);
       } else if (width() == Width::kByte) {
-        Isa::store_bytes(to, low, high);
+        const Ints packed = Isa::to_bytes(low, high);
+        std::memcpy(to, &packed, kLength);
       } else {
-        Isa::store_shorts(to, low, high);
+        write(to, Isa::to_shorts(low, high));
       }
     }
 

@@ -1,233 +1,201 @@
 #pragma once
 
-#include <utility>
+#include "kernels/simd/gemm_sums.h"
 
-#include "kernels/simd/block.h"
-
-// A tile of a few rows and one or two vectors of columns keeps its sums in registers from the bias to the result.
-// No instruction here saturates: x86's pmaddubsw is never used.
+// A Gemm takes a stripe of one or two panels at a time, and its rows in batches: first their sums, then their results.
 namespace npuc::kernels::simd {
 
-template <class Isa, Arithmetic A>
+template <class Isa>
 class Gemms {
   using B = Blocks<Isa>;
   using Floats = typename B::Floats;
   using Ints = typename B::Ints;
+  using Doubles = Vector<double, Isa::kVectorBytes>;
 
-  static constexpr bool kIsFloat = A == Arithmetic::kFloat || A == Arithmetic::kDepthwiseFloat;
-  static constexpr bool kIsWide = A == Arithmetic::kWidePairs || A == Arithmetic::kDepthwiseWidePairs;
-  static constexpr bool kIsDepthwise = A >= Arithmetic::kDepthwiseFloat;
-  static constexpr int kRows = A > Arithmetic::kDepthwiseFloat ? Isa::kRows * 2 / 3 : Isa::kRows;
   static constexpr int kVectorBytes = Isa::kVectorBytes;
+  static constexpr int64_t kPanelSums = 2 * kBatchRows;
 
-  using Sums = std::conditional_t<kIsFloat, Floats, Ints>;
-  using Codec = typename B::template Codec<kIsFloat ? Width::kFloat : kAnyWidth>;
+  static constexpr bool is_float(Arithmetic a) { return a == Arithmetic::kFloat || a == Arithmetic::kDepthwiseFloat; }
+  static constexpr bool is_depthwise(Arithmetic a) { return a >= Arithmetic::kDepthwiseFloat; }
 
  public:
+  template <Arithmetic A>
   static void gemm(const Gemm& gemm) {
-    if constexpr (!kIsDepthwise) {
-      if (gemm.columns <= B::kLanes) return tiles<1>(gemm);
+    constexpr int64_t kPanels = is_depthwise(A) ? 1 : Isa::kPanelsAtOnce;
+    const int64_t tiles = (gemm.rows + Isa::kRows - 1) / Isa::kRows;
+    Batch batch{.panel_bytes = gemm.panel_bytes,
+                .ahead_step = static_cast<uintptr_t>((kPanels * 2 * kVectorBytes + tiles - 1) / tiles)};
+    for (int64_t column = 0; column < gemm.columns; column += kPanels * B::kLength) {
+      const std::byte* panel = gemm.panels + column / B::kLength * gemm.panel_bytes;
+      batch.data = gemm.data + (is_depthwise(A) ? column * (is_float(A) ? 4 : 2) : 0);
+      batch.ahead = reinterpret_cast<uintptr_t>(panel) + kPanels * gemm.panel_bytes;
+      for (int64_t row = 0; row < gemm.rows; row += kBatchRows) {
+        const Part stripe{panel, row, B::smaller(gemm.rows - row, kBatchRows), column,
+                          B::smaller(gemm.columns - column, kPanels * B::kLength)};
+        batch.data_offsets = gemm.data_offsets + row;
+        batch.rows = stripe.rows;
+        batch.runs = gemm.runs;
+        batch.runs_end = gemm.runs + gemm.run_count;
+        batch.weights = panel + kPanelWeights * B::kLength;
+        prefetch_results(gemm, stripe);
+        if constexpr (A == Arithmetic::kWidePairs || A == Arithmetic::kDepthwiseWidePairs) {
+          wide_batch<A>(gemm, stripe, batch);
+        } else {
+          std::conditional_t<is_float(A), Floats, Ints> sums[kPanels * kPanelSums];
+          sum<A>(stripe, batch, sums);
+          for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, sums + at); });
+        }
+      }
     }
-    tiles<2>(gemm);
   }
 
  private:
-  // Calls visit(i) for i from 0 to Count, written out, so that arrays of vectors stay in registers.
-  template <int Count, class Visit>
-  static void unrolled(Visit visit) {
-    [&]<int... I>(std::integer_sequence<int, I...>) { (visit(I), ...); }(std::make_integer_sequence<int, Count>{});
-  }
-
-  template <int Vectors>
-  static void tiles(const Gemm& gemm) {
-    const int64_t rest = gemm.rows % kRows;
-    const int64_t whole = rest > kRows / 2 ? gemm.rows : gemm.rows - rest;
-    if (whole > 0) rows<kRows, Vectors>(gemm, 0, whole);
-    if (gemm.rows - whole > 1) rows<kRows / 2, Vectors>(gemm, whole, gemm.rows);
-    if (gemm.rows - whole == 1) rows<1, Vectors>(gemm, whole, gemm.rows);
-  }
-
-  // A tile that would pass the end repeats the last row. Each tile prefetches its share of the next panel.
-  template <int Rows, int Vectors>
-  [[gnu::flatten, gnu::noinline]] static void rows(const Gemm& given, int64_t begin, int64_t end) {
-    const Gemm gemm = given;
-    const Codec codec(gemm.format);
-    const int64_t tile_count = (end - begin + Rows - 1) / Rows;
-    Ahead ahead{reinterpret_cast<uintptr_t>(gemm.panel) + gemm.panel_bytes,
-                begin == 0 ? static_cast<uintptr_t>((2 * kVectorBytes + tile_count - 1) / tile_count) : 0};
-    for (int64_t first = begin; first < end; first += Rows) {
-      const auto row_of = [&](int row) { return B::smaller(first + row, end - 1); };
-      const std::byte* data[Rows];
-      unrolled<Rows>([&](int row) { data[row] = gemm.data + gemm.data_offsets[row_of(row)]; });
-      Floats results[Rows][Vectors];
-      tile(gemm, data, ahead, results);
-      const auto store = [&](auto count) {
-        unrolled<Rows>([&](int row) {
-          codec.store_steps(gemm.output + gemm.output_offsets[row_of(row)], 0, count, results[row][0],
-                            results[row][Vectors - 1]);
-        });
-      };
-      Vectors == 2 && gemm.columns == B::kLength ? store(typename B::Whole{}) : store(gemm.columns);
-    }
-  }
-
-  struct Ahead {
-    uintptr_t address;
-    uintptr_t step;
+  // A batch's results in a stripe, or in one panel of it.
+  struct Part {
+    const std::byte* panel;
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_column;
+    int64_t columns;
   };
 
-  // The results are clamped floats, or steps of the output.
-  template <int Rows, int Vectors>
-  static void tile(const Gemm& gemm, const std::byte* (&data)[Rows], Ahead& ahead, Floats (&results)[Rows][Vectors]) {
-    const auto each = [](auto visit) { unrolled<Rows * Vectors>([&](int i) { visit(i / Vectors, i % Vectors); }); };
-    constexpr bool kStartsAtBias = !kIsWide && A != Arithmetic::kDepthwisePairs;
-    const auto bias = [&](int vector) { return B::template read<Sums>(gemm.panel + vector * kVectorBytes); };
-    Sums sums[Rows][Vectors];
-    each([&](int row, int vector) { sums[row][vector] = kStartsAtBias ? bias(vector) : Sums{}; });
-    WideSums totals[kIsWide ? Rows : 1][Vectors];
-    if constexpr (kIsWide) {
-      each([&](int row, int vector) { totals[row][vector].start(gemm.panel + vector * sizeof(WideSums)); });
+  // So that their lines arrive while the sums are taken.
+  [[gnu::always_inline]] static void prefetch_results(const Gemm& gemm, const Part& stripe) {
+    constexpr int64_t kLine = 64;
+    const int64_t size = gemm.format.width == Width::kFloat ? 4 : static_cast<int64_t>(gemm.format.width);
+    const int64_t* offsets = gemm.output_offsets + stripe.first_row;
+    for (int64_t at = stripe.first_column * size; at < (stripe.first_column + stripe.columns) * size; at += kLine) {
+      for (int64_t row = 0; row < stripe.rows; ++row) __builtin_prefetch(gemm.output + offsets[row] + at, 0, 2);
     }
+  }
 
-    const std::byte* weights = gemm.panel + kPanelWeights * B::kLength;
-    for (const Run* run = gemm.runs; run != gemm.runs + gemm.run_count; ++run) {
-      if constexpr (kIsDepthwise) {
-        depthwise_step(*run, data, weights, sums);
-      } else {
-        dense_steps(*run, data, weights, ahead, sums);
+  // Calls visit(part, where its sums start).
+  template <class Visit>
+  static void for_each_panel(const Gemm& gemm, const Part& stripe, Visit visit) {
+    Part part = stripe;
+    for (int64_t done = 0; done < stripe.columns; done += B::kLength, part.panel += gemm.panel_bytes) {
+      part.first_column = stripe.first_column + done;
+      part.columns = B::smaller(stripe.columns - done, int64_t{B::kLength});
+      visit(part, done / B::kLength * kPanelSums);
+    }
+  }
+
+  template <Arithmetic A, class Sums, size_t Count>
+  static void sum(const Part& stripe, Batch& batch, Sums (&sums)[Count]) {
+    using Loops = GemmSums<Isa, Sums, A == Arithmetic::kQuads>;
+    if (batch.runs == batch.runs_end) {
+      std::memset(sums, 0, sizeof(sums));
+    } else if constexpr (is_depthwise(A)) {
+      Loops::depthwise(batch, sums);
+    } else {
+      Loops::dense(batch, (stripe.columns + B::kLanes - 1) / B::kLanes, sums);
+    }
+  }
+
+  // Sums the runs up to each flush, and adds them to doubles.
+  template <Arithmetic A>
+  static void wide_batch(const Gemm& gemm, const Part& stripe, Batch& batch) {
+    Ints sums[Isa::kPanelsAtOnce * kPanelSums];
+    Doubles totals[2 * Isa::kPanelsAtOnce * kPanelSums];
+    const Run* const end = batch.runs_end;
+    do {
+      int64_t steps = 0;
+      double factor = 0;
+      for (batch.runs_end = batch.runs; batch.runs_end != end && factor == 0; ++batch.runs_end) {
+        steps += batch.runs_end->steps;
+        factor = batch.runs_end->flush;
       }
-      if constexpr (A == Arithmetic::kWidePairs) {
-        if (run->flush == 0) continue;
-        each([&](int row, int vector) {
-          totals[row][vector].add(std::exchange(sums[row][vector], Ints{}), run->flush);
+      sum<A>(stripe, batch, sums);
+      for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) {
+        flush(part, sums + at, factor, batch.runs == gemm.runs, totals + 2 * at);
+      });
+      batch.weights += steps * 2 * kVectorBytes;
+      batch.runs = batch.runs_end;
+    } while (batch.runs != end);
+    for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, totals + 2 * at); });
+  }
+
+  // The totals start at the biases. They are integers below 2^53, and so exact.
+  [[gnu::noinline]] static void flush(const Part& part, const Ints* sums, double factor, bool is_first,
+                                      Doubles* totals) {
+    const Doubles factors = factor - Doubles{};
+    const int64_t stride = is_first ? 0 : 4 * kVectorBytes;
+    const int64_t rows = part.rows;
+    for (int64_t vector = 0; vector * B::kLanes < part.columns; ++vector) {
+      const std::byte* from =
+          (is_first ? part.panel : reinterpret_cast<std::byte*>(totals)) + 2 * vector * kVectorBytes;
+      for (int64_t row = 0; row < rows; ++row, from += stride) {
+        const auto* sum = reinterpret_cast<const std::byte*>(&sums[2 * row + vector]);
+        unrolled<2>([&](int half) {
+          totals[4 * row + 2 * vector + half] =
+              Isa::multiply_add(Isa::load_as_doubles(sum + half * kVectorBytes / 2), factors,
+                                B::template read<Doubles>(from + half * kVectorBytes));
         });
       }
     }
-    if constexpr (kIsDepthwise && !kIsFloat) unrolled<Rows>([&](int row) { put_in_order(sums[row][0], sums[row][1]); });
-
-    each([&](int row, int vector) {
-      const Sums sum = sums[row][vector];
-      const std::byte* multiplier = gemm.panel + kPanelMultipliers * B::kLength + vector * kVectorBytes;
-      if constexpr (kIsFloat) {
-        results[row][vector] = B::smaller(B::splat(gemm.format.most), B::larger(B::splat(gemm.format.least), sum));
-      } else if constexpr (kIsWide) {
-        if constexpr (kIsDepthwise) totals[row][vector].add(sum, 1);
-        results[row][vector] = totals[row][vector].rounded() * B::template read<Floats>(multiplier);
-      } else {
-        const Ints total = kStartsAtBias ? sum : wrapping_sum(sum, bias(vector));
-        results[row][vector] = __builtin_convertvector(total, Floats) * B::template read<Floats>(multiplier);
-      }
-    });
   }
 
-  static Sums multiply_add(Sums sum, Sums data, Sums weights) {
-    if constexpr (kIsFloat) {
-      return Isa::multiply_add(data, weights, sum);
-    } else if constexpr (A == Arithmetic::kQuads) {
-      return Isa::dot_quads(sum, data, weights);
+  template <class Sums>
+  [[gnu::flatten, gnu::noinline]] static void finish(const Gemm& gemm, const Part& part, const Sums* sums) {
+    if constexpr (std::is_same_v<Sums, Floats>) {
+      finish_as<Width::kFloat>(gemm, part, sums);
+    } else if (gemm.format.width == Width::kByte) {
+      finish_as<Width::kByte>(gemm, part, sums);
     } else {
-      return Isa::dot_pairs(sum, data, weights);
+      finish_as<Width::kShort>(gemm, part, sums);
     }
   }
 
-  template <int Rows, int Vectors>
-  static void dense_steps(const Run& run, const std::byte* (&data)[Rows], const std::byte*& weights, Ahead& ahead,
-                          Sums (&sums)[Rows][Vectors]) {
-    const int64_t end = run.offset + int64_t{4} * run.steps;
-    int64_t at = run.offset;
-    do {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      ahead.address += ahead.step;
-      Sums w[Vectors];
-      unrolled<Vectors>([&](int vector) { w[vector] = B::template read<Sums>(weights + vector * kVectorBytes); });
-      unrolled<Rows>([&](int row) {
-        const auto x = reinterpret_cast<Sums>(Isa::broadcast(data[row] + at));
-        unrolled<Vectors>([&](int vector) { sums[row][vector] = multiply_add(sums[row][vector], x, w[vector]); });
-      });
-      weights += 2 * kVectorBytes;
-      at += 4;
-    } while (at != end);
-  }
+  template <Width W, class Sums>
+  static void finish_as(const Gemm& gemm, const Part part, const Sums* sums) {
+    const typename B::template Codec<W> codec(gemm.format);
+    const Floats least = B::splat(gemm.format.least);
+    const Floats most = B::splat(gemm.format.most);
+    const auto biases = B::template read<typename B::template Block<Sums>>(part.panel);
+    const auto multipliers =
+        B::template read<typename B::template Block<Floats>>(part.panel + kPanelMultipliers * B::kLength);
 
-  // Pairs the int16 of a with those of b, from the first or the second half of each 16 bytes: one instruction anywhere.
-  template <int Half>
-  static Ints paired(Ints a, Ints b) {
-    using Shorts = Vector<int16_t, kVectorBytes>;
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return reinterpret_cast<Ints>(
-          __builtin_shufflevector(reinterpret_cast<Shorts>(a), reinterpret_cast<Shorts>(b),
-                                  (I / 8 * 8 + Half * 4 + I % 8 / 2 + I % 2 * B::kLength)...));
-    }(std::make_integer_sequence<int, B::kLength>{});
-  }
-
-  // Undoes the order in which paired() leaves the columns.
-  static void put_in_order(Ints& first, Ints& second) {
-    [&]<int... I>(std::integer_sequence<int, I...>) {
-      constexpr auto kPlace = [](int column) { return column / 8 * 4 + column % 4 + column / 4 % 2 * B::kLanes; };
-      const Ints low = __builtin_shufflevector(first, second, kPlace(I)...);
-      second = __builtin_shufflevector(first, second, kPlace(B::kLanes + I)...);
-      first = low;
-    }(std::make_integer_sequence<int, B::kLanes>{});
-  }
-
-  template <int Rows>
-  static void depthwise_step(const Run& run, const std::byte* (&data)[Rows], const std::byte*& weights,
-                             Sums (&sums)[Rows][2]) {
-    const auto load = [](const std::byte* first, const std::byte* second) {
-      const auto a = B::template read<Sums>(first);
-      const auto b = B::template read<Sums>(second);
-      if constexpr (kIsFloat) {
-        return typename B::template Block<Sums>{a, b};
+    // A clamped float, or steps of the output.
+    const auto result = [&](int64_t row, int vector) {
+      const Floats multiplier = vector == 0 ? multipliers.low : multipliers.high;
+      const Sums bias = vector == 0 ? biases.low : biases.high;
+      const int64_t at = 2 * row + vector;
+      if constexpr (std::is_same_v<Sums, Floats>) {
+        return B::smaller(most, B::larger(least, sums[at] + bias));
+      } else if constexpr (std::is_same_v<Sums, Ints>) {
+        return __builtin_convertvector(wrapping_sum(sums[at], bias), Floats) * multiplier;
       } else {
-        return typename B::template Block<Sums>{paired<0>(a, b), paired<1>(a, b)};
+        return Isa::to_floats(sums[2 * at], sums[2 * at + 1]) * multiplier;
       }
     };
-    const int64_t second_offset = kIsFloat ? int64_t{run.offset} + kVectorBytes : run.second_offset;
-    const auto w = load(weights, weights + kVectorBytes);
-    unrolled<Rows>([&](int row) {
-      const auto x = load(data[row] + run.offset, data[row] + second_offset);
-      sums[row][0] = multiply_add(sums[row][0], x.low, w.low);
-      sums[row][1] = multiply_add(sums[row][1], x.high, w.high);
-    });
-    weights += 2 * kVectorBytes;
+    std::byte* const output = gemm.output + part.first_column * codec.bytes();
+    const int64_t* const offsets = gemm.output_offsets + part.first_row;
+    const auto store = [&](auto count, int last_vector) {
+      for (int64_t row = 0; row < part.rows; ++row) {
+        codec.store_steps(output + offsets[row], 0, count, result(row, 0), result(row, last_vector));
+      }
+    };
+    if (part.columns == B::kLength) return store(typename B::Whole{}, 1);
+    part.columns > B::kLanes ? store(part.columns, 1) : store(part.columns, 0);
   }
 
   static Ints wrapping_sum(Ints a, Ints b) {
     using Unsigned = Vector<uint32_t, kVectorBytes>;
     return reinterpret_cast<Ints>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
   }
-
-  // Integers below 2^53, and so exact.
-  struct WideSums {
-    using Doubles = Vector<double, kVectorBytes>;
-
-    void start(const std::byte* biases) {
-      low = B::template read<Doubles>(biases);
-      high = B::template read<Doubles>(biases + kVectorBytes);
-    }
-
-    void add(Ints sums, double factor) {
-      low += Isa::template to_doubles<0>(sums) * factor;
-      high += Isa::template to_doubles<1>(sums) * factor;
-    }
-
-    Floats rounded() const { return Isa::to_floats(low, high); }
-
-    Doubles low;
-    Doubles high;
-  };
 };
 
-template <class Isa>
-consteval GemmTable integer_gemms_for() {
-  using enum Arithmetic;
+template <class Isa, Arithmetic... All>
+consteval GemmTable gemms_for() {
   GemmTable table{};
-  table[static_cast<size_t>(kPairs)] = Gemms<Isa, kPairs>::gemm;
-  table[static_cast<size_t>(kWidePairs)] = Gemms<Isa, kWidePairs>::gemm;
-  table[static_cast<size_t>(kDepthwisePairs)] = Gemms<Isa, kDepthwisePairs>::gemm;
-  table[static_cast<size_t>(kDepthwiseWidePairs)] = Gemms<Isa, kDepthwiseWidePairs>::gemm;
-  if constexpr (requires { &Isa::dot_quads; }) table[static_cast<size_t>(kQuads)] = Gemms<Isa, kQuads>::gemm;
+  ((table[static_cast<size_t>(All)] = Gemms<Isa>::template gemm<All>), ...);
   return table;
+}
+
+template <class Isa>
+consteval GemmTable vnni_gemms_for() {
+  using enum Arithmetic;
+  return gemms_for<Isa, kPairs, kWidePairs, kQuads, kDepthwisePairs, kDepthwiseWidePairs>();
 }
 
 }  // namespace npuc::kernels::simd

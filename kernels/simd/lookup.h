@@ -12,8 +12,10 @@ class Lookups {
  public:
   [[gnu::flatten]] static void lookup(const Lookup& op, const std::byte* indices, std::byte* values, int64_t count) {
     if (op.index_bytes == 2) {
-      return op.value_bytes == 2 ? one_by_one<uint16_t, uint16_t>(op.table, indices, values, 0, count)
-                                 : one_by_one<uint16_t, uint8_t>(op.table, indices, values, 0, count);
+      if (op.value_bytes == 1) return one_by_one<uint16_t, uint8_t>(op.table, indices, values, 0, count);
+      int64_t done = 0;
+      if constexpr (requires { &Isa::gather_shorts; }) done = by_gathers(op.table, indices, values, count);
+      return one_by_one<uint16_t, uint16_t>(op.table, indices, values, done, count);
     }
     if (op.value_bytes == 2) return one_by_one<uint8_t, uint16_t>(op.table, indices, values, 0, count);
     int64_t done = 0;
@@ -30,6 +32,19 @@ class Lookups {
     for (int64_t i = first; i < end; ++i) {
       reinterpret_cast<Value*>(values)[i] = entries[reinterpret_cast<const Index*>(indices)[i]];
     }
+  }
+
+  static int64_t by_gathers(const std::byte* table, const std::byte* indices, std::byte* values, int64_t count) {
+    using Unsigned = Vector<uint32_t, Isa::kVectorBytes>;
+    const auto gather = [&](Unsigned at) {
+      return reinterpret_cast<Unsigned>(Isa::gather_shorts(table, reinterpret_cast<typename B::Ints>(at)));
+    };
+    int64_t first = 0;
+    for (; first + B::kLength <= count; first += B::kLength) {
+      const auto pairs = B::template read<Unsigned>(indices + 2 * first);
+      B::write(values + 2 * first, (gather(pairs & 0xFFFF) & 0xFFFF) | gather(pairs >> 16) << 16);
+    }
+    return first;
   }
 
   // A shuffle looks up 16 entries, and gives 0 for a negative index. Taking 16 from the index each time, an element

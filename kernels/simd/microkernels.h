@@ -21,6 +21,8 @@ struct Format {
   float scale = 1;
   float least = 0;  // What a result is clamped to, in steps from `zero`. Of floats, only a Gemm clamps.
   float most = 0;
+
+  bool operator==(const Format&) const = default;
 };
 
 // Rows of adjacent elements. Strides are in bytes.
@@ -76,8 +78,10 @@ struct Combine {
   bool b_repeats = false;
 };
 
+inline constexpr int64_t kTableSlack = 4;
+
 struct Lookup {
-  const std::byte* table;
+  const std::byte* table;  // With room to read kTableSlack past its end.
   int64_t index_bytes;
   int64_t value_bytes;
 };
@@ -86,7 +90,8 @@ struct Lookup {
 struct WindowFold {
   bool maximum = false;
   Format input;
-  Format output;  // Of the same width.
+  Format output;              // Of the same width.
+  bool keeps_values = false;  // It is a maximum of integers, and the two formats are the same.
   float multiplier = 1;
   std::array<int64_t, 3> counts;  // None is 0.
   std::array<int64_t, 3> strides;
@@ -135,8 +140,8 @@ struct Run {
 inline constexpr int64_t kPanelMultipliers = 8;
 inline constexpr int64_t kPanelWeights = 16;
 
-// Multiplies rows of data by one panel. It may read this far past the data that it needs, unless that is float and
-// not depthwise, or every run is whole steps.
+// Multiplies rows of data by panels that follow each other. It may read this far past the data that it needs, unless
+// that is float and not depthwise, or every run is whole steps.
 inline constexpr int64_t kGemmSlack = 128;
 
 struct Gemm {
@@ -145,11 +150,11 @@ struct Gemm {
   std::byte* output;
   const int64_t* output_offsets;
   int64_t rows;
-  int64_t columns;  // Of the panel that are in use.
+  int64_t columns;
   const Run* runs;
   int64_t run_count;
-  const std::byte* panel;
-  int64_t panel_bytes;  // As many after the panel are prefetched meanwhile.
+  const std::byte* panels;
+  int64_t panel_bytes;
   Format format;
 };
 
@@ -176,6 +181,8 @@ struct Microkernels {
   void (*map)(const Map&, Source, Target, Extent);
   void (*combine)(const Combine&, Source a, Source b, Target, Extent);
   void (*lookup)(const Lookup&, const std::byte* indices, std::byte* values, int64_t count);
+
+  void (*copy)(Source, Target, Extent);  // Of bytes.
 
   // The extent is the source's. An element has 1, 2 or 4 bytes.
   void (*transpose)(int64_t element_bytes, Source, Target, Extent);

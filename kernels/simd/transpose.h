@@ -18,6 +18,23 @@ class Transposes {
     any_shape<uint32_t>(from, to, extent);
   }
 
+  // For short rows, a call of memcpy would take longer than the copy.
+  [[gnu::flatten]] static void copy(Source from, Target to, Extent extent) {
+    constexpr int64_t kSize = Isa::kVectorBytes;
+    constexpr int64_t kLongRow = 1024;
+    const int64_t last = extent.length - kSize;
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+      if (last < 0) {
+        B::write_few(to.data, B::template read_few<typename B::Ints>(from.data, extent.length), extent.length);
+      } else if (extent.length < kLongRow) {
+        for (int64_t at = 0; at < last; at += kSize) std::memcpy(to.data + at, from.data + at, kSize);
+        std::memcpy(to.data + last, from.data + last, kSize);
+      } else {
+        std::memcpy(to.data, from.data, extent.length);
+      }
+    }
+  }
+
  private:
   // Takes elements of a and b in turn, from `First` on.
   template <int First, class V, int... I>

@@ -12,6 +12,10 @@ class WindowFolds {
 
  public:
   [[gnu::flatten]] static void fold_windows(const WindowFold& op, Source from, Target to, Extent extent) {
+    if (op.keeps_values) {
+      return op.input.width == Width::kByte ? select_rows<uint8_t>(op, from, to, extent)
+                                            : select_rows<uint16_t>(op, from, to, extent);
+    }
     B::with_width(op.input.width, [&](auto width) {
       op.maximum ? fold_rows<width(), true>(op, from, to, extent) : fold_rows<width(), false>(op, from, to, extent);
     });
@@ -55,6 +59,30 @@ class WindowFolds {
       }
     }
     return total;
+  }
+
+  // The largest stored values, without widening them.
+  template <class T>
+  static void select_rows(const WindowFold op, Source from, Target to, Extent extent) {
+    using V = Vector<T, Isa::kVectorBytes>;
+    const auto flip = static_cast<T>(op.input.flip);
+    const auto largest = [&](const std::byte* window, auto load) {
+      const auto load_block = [&](const std::byte* at) { return typename B::template Block<V>{load(at) ^ flip}; };
+      return fold<true>(op, window, V{}, load_block).low ^ flip;
+    };
+    const int64_t bytes = extent.length * sizeof(T);
+    const int64_t last = bytes - sizeof(V);
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+      if (last < 0) {
+        const V result = largest(from.data, [&](const std::byte* at) { return B::template read_few<V>(at, bytes); });
+        B::write_few(to.data, result, bytes);
+        continue;
+      }
+      for (int64_t next = 0; next < bytes; next += sizeof(V)) {
+        const int64_t at = B::smaller(next, last);
+        B::write(to.data + at, largest(from.data + at, B::template read<V>));
+      }
+    }
   }
 
   template <Width W, bool Maximum>

@@ -84,7 +84,7 @@ ConvTiling choose_tiling(const ConvGeometry& geometry, const ConvCosts& costs, c
   const auto consider = [&](const Point& box) {
     tiling.box = box;
     for (const int64_t count : geometry.is_depthwise() ? Ints{panels} : part_sizes(panels)) {
-      tiling.panels_per_task = count;
+      tiling.panels_per_task = std::min(panels, round_up(count, 2));  // A Gemm may take two at once.
       const double cycles = estimate(tiling, geometry, costs, steps, host);
       if (best.panels_per_task == 0 || cycles < least) best = tiling, least = cycles;
     }

@@ -46,8 +46,40 @@ std::vector<Run> depthwise_runs(const ConvGeometry& geometry, const Phase& phase
     rows.push_back(tap.weights);
   }
   rows.resize(round_up(std::ssize(rows), form.step_inputs()), kNoWeight);
-  return runs;
+  return form.with_flushes(runs);
 }
+
+// For each output, the sum of its weights, and of the positive ones.
+struct SignedSums {
+  explicit SignedSums(int64_t outputs) : all(outputs), positive(outputs) {}
+
+  // Reads one tap's weights in the order in which they are stored.
+  void add(const int32_t* tap, const ConvGeometry& geometry) {
+    const int64_t inputs = geometry.group_inputs;
+    const int64_t outputs = geometry.group_outputs;
+    for (int64_t group = 0; group < geometry.groups; ++group) {
+      const int32_t* weights = tap + group * geometry.group_stride;
+      const auto take = [&, first = group * outputs](int64_t output, int32_t weight) {
+        all[first + output] += weight;
+        positive[first + output] += std::max(weight, 0);
+      };
+      if (geometry.output_stride == 1) {
+        for (int64_t input = 0; input < inputs; ++input) {
+          const int32_t* row = weights + input * geometry.input_stride;
+          for (int64_t output = 0; output < outputs; ++output) take(output, row[output]);
+        }
+      } else {
+        for (int64_t output = 0; output < outputs; ++output) {
+          const int32_t* column = weights + output * geometry.output_stride;
+          for (int64_t input = 0; input < inputs; ++input) take(output, column[input * geometry.input_stride]);
+        }
+      }
+    }
+  }
+
+  Ints all;
+  Ints positive;
+};
 
 }  // namespace
 
@@ -81,36 +113,23 @@ void ConvWeights::drop_zero_taps(ConvGeometry& geometry) const {
 }
 
 WeightBounds ConvWeights::bounds(const ConvGeometry& geometry) const {
-  const auto [least, most] = std::ranges::minmax(integers_);
+  int32_t least = 0;
+  int32_t most = 0;
+  for (const int32_t weight : integers_) least = std::min(least, weight), most = std::max(most, weight);
   WeightBounds result{least, most};
-  Ints columns(geometry.outputs());
-  for (int64_t output = 0; output < geometry.outputs(); ++output) columns[output] = geometry.column_offset(output);
 
   // Each weight meets the extreme of the data that has its sign, or the one that has not.
   const double highest = types_.data.most;
   const double lowest = types_.data.least;
-  constexpr int64_t kBand = 16;  // Columns whose weights stay in the cache, however they are laid out.
   for (const Phase& phase : geometry.phases) {
-    for (int64_t first = 0; first < geometry.outputs(); first += kBand) {
-      const int64_t count = std::min(kBand, geometry.outputs() - first);
-      std::array<int64_t, kBand> positive{};
-      std::array<int64_t, kBand> negative{};
-      for (const Tap& tap : phase.taps) {
-        for (int64_t input = 0; input < geometry.group_inputs; ++input) {
-          const int32_t* row = &integers_[tap.weights + input * geometry.input_stride];
-          for (int64_t i = 0; i < count; ++i) {
-            positive[i] += std::max(row[columns[first + i]], 0);
-            negative[i] += std::min(row[columns[first + i]], 0);
-          }
-        }
-      }
-      for (int64_t i = 0; i < count; ++i) {
-        const auto bias = static_cast<double>(integer_bias_.empty() ? 0 : integer_bias_[first + i]);
-        const auto up = static_cast<double>(positive[i]);
-        const auto down = static_cast<double>(negative[i]);
-        result.largest_sum =
-            std::max({result.largest_sum, up * highest + down * lowest + bias, -(up * lowest + down * highest + bias)});
-      }
+    SignedSums sums(geometry.outputs());
+    for (const Tap& tap : phase.taps) sums.add(&integers_[tap.weights], geometry);
+    for (int64_t output = 0; output < geometry.outputs(); ++output) {
+      const auto bias = static_cast<double>(integer_bias_.empty() ? 0 : integer_bias_[output]);
+      const auto up = static_cast<double>(sums.positive[output]);
+      const auto down = static_cast<double>(sums.all[output] - sums.positive[output]);
+      result.largest_sum =
+          std::max({result.largest_sum, up * highest + down * lowest + bias, -(up * lowest + down * highest + bias)});
     }
   }
   return result;
@@ -165,7 +184,7 @@ PackedPhase ConvWeights::pack(const ConvGeometry& geometry, const Phase& phase, 
       columns * (kPanelWeights + std::ssize(layout.rows) * form.staging.to_bytes * (form.two_planes ? 2 : 1));
   const int64_t slice_panels = ceil_div(tiling.slice_outputs, columns);
   const int64_t panels = ceil_div(geometry.outputs(), tiling.slice_outputs) * slice_panels;
-  packed.panels = MutableBuffer(panels * packed.panel_bytes);
+  packed.panels = LargeBuffer(panels * packed.panel_bytes);
 
   for (int64_t index = 0; index < panels; ++index) {
     const int64_t slice_start = index / slice_panels * tiling.slice_outputs;

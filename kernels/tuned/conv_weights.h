@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/tuned/conv_tiling.h"
+#include "kernels/tuned/large_buffer.h"
 #include "kernels/tuned/product_form.h"
 
 namespace npuc::kernels::tuned {
@@ -10,7 +11,7 @@ struct PackedPhase {
   Point origin;
   std::vector<Run> runs;
   int64_t panel_bytes = 0;
-  MutableBuffer panels;
+  LargeBuffer panels;
 };
 
 // The constants of a convolution on their way into panels: floats, or centered integers.

@@ -174,25 +174,22 @@ class ConvKernel final : public Kernel {
   void multiply(const Task& task, const PackedPhase& phase, const std::byte* data, std::byte* output,
                 int64_t* offsets) const {
     int64_t* output_offsets = offsets + plan_.tiling.box[0] * plan_.tiling.box[1] * plan_.tiling.box[2];
-    Gemm gemm{.data_offsets = offsets,
-              .output_offsets = output_offsets,
-              .rows = list_rows(task, phase.origin, offsets, output_offsets),
-              .runs = phase.runs.data(),
-              .run_count = std::ssize(phase.runs),
-              .panel_bytes = phase.panel_bytes,
-              .format = plan_.output};
     const int64_t slice_start = task.slice * plan_.tiling.slice_outputs;
     const int64_t slice_outputs = std::min(plan_.tiling.slice_outputs, plan_.geometry.outputs() - slice_start);
-    const int64_t first = panels_.begin(task.panel_share);
-    for (int64_t panel = first; panel < first + panels_.count(task.panel_share); ++panel) {
-      const int64_t column = panel * isa_.columns;
-      if (column >= slice_outputs) return;
-      gemm.data = data + (plan_.geometry.is_depthwise() ? column * plan_.form.staging.to_bytes : 0);
-      gemm.output = output + (slice_start + column) * bytes_of(plan_.output);
-      gemm.columns = std::min(isa_.columns, slice_outputs - column);
-      gemm.panel = phase.panels.data() + (task.slice * panels_.items + panel) * phase.panel_bytes;
-      isa_.gemm[static_cast<size_t>(plan_.form.arithmetic)](gemm);
-    }
+    const int64_t panel = panels_.begin(task.panel_share);
+    const int64_t column = panel * isa_.columns;
+    const Gemm gemm{.data = data + (plan_.geometry.is_depthwise() ? column * plan_.form.staging.to_bytes : 0),
+                    .data_offsets = offsets,
+                    .output = output + (slice_start + column) * bytes_of(plan_.output),
+                    .output_offsets = output_offsets,
+                    .rows = list_rows(task, phase.origin, offsets, output_offsets),
+                    .columns = std::min(panels_.per_task * isa_.columns, slice_outputs - column),
+                    .runs = phase.runs.data(),
+                    .run_count = std::ssize(phase.runs),
+                    .panels = phase.panels.data() + (task.slice * panels_.items + panel) * phase.panel_bytes,
+                    .panel_bytes = phase.panel_bytes,
+                    .format = plan_.output};
+    if (gemm.rows > 0) isa_.gemm[static_cast<size_t>(plan_.form.arithmetic)](gemm);
   }
 
   const Microkernels& isa_;
@@ -219,8 +216,7 @@ std::unique_ptr<Kernel> make_convolution(const Request& request, const Host& hos
   const bool has_quads = host.microkernels->gemm[static_cast<size_t>(Arithmetic::kQuads)] != nullptr;
   const std::optional<ProductForm> form =
       types->is_float() ? ProductForm::for_floats(depthwise)
-                        : ProductForm::for_integers(types->data, weights.bounds(*geometry), depthwise,
-                                                    weight->type.elements() / geometry->outputs(), has_quads);
+                        : ProductForm::for_integers(types->data, weights.bounds(*geometry), depthwise, has_quads);
   std::optional<ConvPlan> plan = form ? plan_for(std::move(*geometry), *form, types->output, host) : std::nullopt;
   if (!form || !plan) return nullptr;
   return std::make_unique<ConvKernel>(product_name(depthwise ? "depthwise" : "gemm", *types, *form, host),

@@ -104,16 +104,12 @@ class CopyKernel final : public Kernel {
   void move(const Part& part, Source from, Target to, Extent extent) const {
     if (part.way == Part::Way::kConvert) return isa_.map(part.conversion, from, to, extent);
     if (part.way == Part::Way::kTranspose) return isa_.transpose(size_, from, to, extent);
+    if (part.way == Part::Way::kCopy) return isa_.copy(from, to, {extent.rows, extent.length * size_});
+    static constexpr std::array kBySize = {one_by_one<uint8_t>, one_by_one<uint16_t>, one_by_one<uint32_t>,
+                                           one_by_one<uint64_t>};
     for (int64_t row = 0; row < extent.rows; ++row) {
-      const std::byte* source = from.data + row * from.stride;
-      std::byte* target = to.data + row * to.stride;
-      if (part.way == Part::Way::kCopy) {
-        std::memcpy(target, source, extent.length * size_);
-      } else {
-        static constexpr std::array kBySize = {one_by_one<uint8_t>, one_by_one<uint16_t>, one_by_one<uint32_t>,
-                                               one_by_one<uint64_t>};
-        kBySize[std::countr_zero<uint64_t>(size_)](source, target, part.loop.length().strides, extent.length);
-      }
+      kBySize[std::countr_zero<uint64_t>(size_)](from.data + row * from.stride, to.data + row * to.stride,
+                                                 part.loop.length().strides, extent.length);
     }
   }
 

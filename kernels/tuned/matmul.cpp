@@ -1,4 +1,4 @@
-// A product of two activations. A task stages some rows of one matrix, and packs the other a panel at a time.
+// A product of two activations. A task stages some rows of one matrix, and packs the other two panels at a time.
 #include <algorithm>
 
 #include "ir/ops/weighted.h"
@@ -10,6 +10,7 @@ namespace {
 
 // So that the sum of a column of 16-bit values fits int32.
 constexpr int64_t kDeepest = 32767;
+constexpr int64_t kPanelsAtOnce = 2;
 constexpr int64_t kStagedBytes = 192 << 10;
 
 // For each matrix of the result, the index of the operand's.
@@ -51,8 +52,8 @@ class MatMulKernel final : public Kernel {
     }
     const auto aligned = [](int64_t bytes) { return round_up(bytes, MutableBuffer::kAlignment); };
     panel_offset_ = is_staged_ ? aligned(rows_.per_task * row_bytes_) : 0;
-    transposed_offset_ =
-        panel_offset_ + aligned(isa_.columns * (kPanelWeights + row_bytes_ * (form.two_planes ? 2 : 1)));
+    panel_bytes_ = aligned(isa_.columns * (kPanelWeights + row_bytes_ * (form.two_planes ? 2 : 1)));
+    transposed_offset_ = panel_offset_ + kPanelsAtOnce * panel_bytes_;
     scratch_bytes_ = transposed_offset_ + 4 * depth_ * std::max(isa_.columns, op.transpose_a ? rows_.per_task : 0);
   }
 
@@ -70,13 +71,17 @@ class MatMulKernel final : public Kernel {
               .rows = rows_.count(row_share),
               .runs = runs_.data(),
               .run_count = std::ssize(runs_),
-              .panel = panel,
+              .panels = panel,
+              .panel_bytes = panel_bytes_,
               .format = types_.output};
-    for (int64_t i = 0; i < panels_.count(panel_share); ++i) {
+    for (int64_t i = 0; i < panels_.count(panel_share); i += kPanelsAtOnce) {
       const int64_t column = (panels_.begin(panel_share) + i) * isa_.columns;
-      gemm.columns = std::min(isa_.columns, columns_ - column);
+      gemm.columns = std::min(kPanelsAtOnce * isa_.columns, columns_ - column);
       gemm.output = at.outputs[0] + ((matrix * rows_.items + first_row) * columns_ + column) * bytes_of(types_.output);
-      pack(b, column, gemm.columns, panel, scratch + transposed_offset_);
+      for (int64_t done = 0; done < gemm.columns; done += isa_.columns) {
+        pack(b, column + done, std::min(isa_.columns, gemm.columns - done), panel + done / isa_.columns * panel_bytes_,
+             scratch + transposed_offset_);
+      }
       isa_.gemm[static_cast<size_t>(form_.arithmetic)](gemm);
     }
   }
@@ -94,7 +99,7 @@ class MatMulKernel final : public Kernel {
     const int64_t row_shares = std::max(
         by_rows ? wanted : 1, ceil_div(rows * (row_bytes_ + columns_ * bytes_of(types_.output)), kStagedBytes * 2));
     rows_ = {rows, std::min(rows, round_up(ceil_div(rows, row_shares), isa_.rows))};
-    panels_ = {panels, ceil_div(panels, ceil_div(wanted, rows_.tasks()))};
+    panels_ = {panels, round_up(ceil_div(panels, ceil_div(wanted, rows_.tasks())), kPanelsAtOnce)};
     tasks_ = matrices * rows_.tasks() * panels_.tasks();
   }
 
@@ -140,6 +145,7 @@ class MatMulKernel final : public Kernel {
   Ints data_offsets_;
   Ints output_offsets_;
   int64_t panel_offset_ = 0;  // In the scratch, after the staged rows.
+  int64_t panel_bytes_ = 0;
   int64_t transposed_offset_ = 0;
 };
 
@@ -157,7 +163,7 @@ std::unique_ptr<Kernel> make_matmul(const Request& request, const Host& host) {
   if (!types->is_float()) {
     const WeightBounds bounds{static_cast<int64_t>(b->least), static_cast<int64_t>(b->most),
                               static_cast<double>(depth * largest_centered(types->data) * largest_centered(*b))};
-    form = ProductForm::for_integers(types->data, bounds, false, 0, false);
+    form = ProductForm::for_integers(types->data, bounds, false, false);
   }
   return form ? std::make_unique<MatMulKernel>(*op, request.signature, *types, *form, *b, host) : nullptr;
 }

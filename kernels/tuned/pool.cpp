@@ -85,7 +85,7 @@ class PoolKernel final : public Kernel {
       : Kernel(kernel_name("pool", output, host)),
         isa_(*host.microkernels),
         pooling_(std::move(pooling)),
-        fold_{pooling_.maximum, input, output} {
+        fold_{pooling_.maximum, input, output, pooling_.maximum && input.width != Width::kFloat && input == output} {
     const auto& [depth, height, width] = pooling_.axes;
     int64_t stride = pooling_.channels * bytes_of(input);
     for (int i = 2; i >= 0; stride *= pooling_.axes[i--].input) fold_.strides[i] = stride * pooling_.axes[i].dilation;

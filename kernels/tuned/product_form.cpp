@@ -39,7 +39,7 @@ ProductForm ProductForm::for_floats(bool depthwise) {
 }
 
 std::optional<ProductForm> ProductForm::for_integers(const Format& data, const WeightBounds& weights, bool depthwise,
-                                                     int64_t taps, bool allow_quads) {
+                                                     bool allow_quads) {
   const bool has_bytes = data.width == Width::kByte;
   const bool is_narrow = weights.largest_sum <= kLargestInt32;
   if (allow_quads && has_bytes && is_narrow && !depthwise && fits<int8_t>(weights.least, weights.most)) {
@@ -59,7 +59,6 @@ std::optional<ProductForm> ProductForm::for_integers(const Format& data, const W
   };
   form.arithmetic = depthwise ? Arithmetic::kDepthwiseWidePairs : Arithmetic::kWidePairs;
   form.steps_per_flush = fit_whole ? steps_within_int32(weights.least, weights.most) : 0;
-  if (depthwise) return 2 * form.steps_per_flush >= std::max<int64_t>(taps, 1) ? std::optional(form) : std::nullopt;
   if (form.steps_per_flush >= kLeastStepsPerFlush) return form;
 
   form.two_planes = true;
@@ -69,7 +68,7 @@ std::optional<ProductForm> ProductForm::for_integers(const Format& data, const W
 }
 
 std::vector<Run> ProductForm::with_flushes(const std::vector<Run>& runs) const {
-  if (arithmetic != Arithmetic::kWidePairs || runs.empty()) return runs;
+  if (!is_wide() || runs.empty()) return runs;
   std::vector<Run> result;
   for (const float factor : two_planes ? std::vector<float>{256, 1} : std::vector<float>{1}) {
     int64_t room = steps_per_flush;
@@ -77,7 +76,7 @@ std::vector<Run> ProductForm::with_flushes(const std::vector<Run>& runs) const {
       while (rest.steps > 0) {
         const auto steps = static_cast<int32_t>(std::min<int64_t>(rest.steps, room));
         room -= steps;
-        result.push_back({.offset = rest.offset, .steps = steps, .flush = room == 0 ? factor : 0});
+        result.push_back({rest.offset, steps, rest.second_offset, room == 0 ? factor : 0});
         rest.offset += 4 * steps;
         rest.steps -= steps;
         if (room == 0) room = steps_per_flush;

@@ -36,9 +36,9 @@ struct ProductForm {
 
   static ProductForm for_floats(bool depthwise);
 
-  // Nothing if the weights are too large even so. `taps` matters only if it is depthwise.
+  // Nothing if the weights are too large even so.
   static std::optional<ProductForm> for_integers(const Format& data, const WeightBounds& weights, bool depthwise,
-                                                 int64_t taps, bool allow_quads);
+                                                 bool allow_quads);
 
   bool is_wide() const { return arithmetic == Arithmetic::kWidePairs || arithmetic == Arithmetic::kDepthwiseWidePairs; }
   int64_t step_inputs() const { return 4 / staging.to_bytes; }

@@ -30,10 +30,16 @@ class StridedLoop {
   // Calls visit(offsets, extent).
   template <class Visit>
   void for_each(int64_t task, Visit visit) const {
-    for (int64_t piece = split_.begin(task), end = piece + split_.count(task); piece < end; ++piece) {
+    // Locating divides, which for small pieces takes longer than they do. So whole ones follow each other by a stride.
+    const bool are_whole = axes_.size() > 2 && pieces_.rows == 1 && pieces_.length == 1;
+    const LoopAxis outer = are_whole ? axes_.end()[-3] : LoopAxis{};
+    for (int64_t piece = split_.begin(task), end = piece + split_.count(task); piece < end;) {
       Extent extent{};
-      const LoopAxis::Offsets offsets = locate(piece, extent);
-      visit(offsets, extent);
+      LoopAxis::Offsets offsets = locate(piece, extent);
+      for (const int64_t last = std::min(end, (piece / outer.size + 1) * outer.size); piece < last; ++piece) {
+        visit(offsets, extent);
+        for (size_t i = 0; i < offsets.size(); ++i) offsets[i] += outer.strides[i];
+      }
     }
   }
 

@@ -1,5 +1,6 @@
 #include "kernels/tuned/table.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "ir/ops/conversion.h"
@@ -15,10 +16,11 @@ class TableKernel final : public Kernel {
   TableKernel(const Tensor& table, size_t input, int64_t count, const Host& host)
       : Kernel(fmt::format("table_q{}_{}", 8 * size_of(table.type.dtype), name_of(host))),
         isa_(*host.microkernels),
-        table_(table.data),
+        table_(table.data.size() + kTableSlack),
         lookup_{table_.data(), table.type.elements() == 256 ? 1 : 2, size_of(table.type.dtype)},
         input_(input),
         split_(tuned::Split::of(count, 1, host)) {
+    std::ranges::copy(table.data.bytes(), table_.data());
     tasks_ = split_.tasks();
   }
 
@@ -30,7 +32,7 @@ class TableKernel final : public Kernel {
 
  private:
   const Microkernels& isa_;
-  Buffer table_;
+  MutableBuffer table_;
   Lookup lookup_;
   size_t input_;
   tuned::Split split_;

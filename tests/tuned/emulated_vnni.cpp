@@ -21,7 +21,7 @@ struct EmulatedVnni : Avx512Instructions {
 }  // namespace
 
 extern const GemmTable kEmulatedVnniGemms;
-constinit const GemmTable kEmulatedVnniGemms = simd::integer_gemms_for<EmulatedVnni>();
+constinit const GemmTable kEmulatedVnniGemms = simd::vnni_gemms_for<EmulatedVnni>();
 
 }  // namespace npuc::kernels
 

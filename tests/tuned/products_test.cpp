@@ -78,12 +78,11 @@ TEST_P(Products, Convolutions) {
 }
 
 TEST_P(Products, DepthwiseConvolutions) {
-  may_be_reference_ = true;  // For 16-bit data by 16-bit weights.
   for (int trial = 0; trial < 150; ++trial) {
     check_convolution(kActivationTypes[trial % 5], trial % 4 == 0,
                       chance(8) ? pick(190, 270) : (chance(4) ? 32 : pick(2, 70)), 1, 1);
   }
-  expect_covered({"depthwise_f32", "depthwise_q8", "depthwise_q16", "depthwise_wide"});
+  expect_covered({"depthwise_f32", "depthwise_q8", "depthwise_q16", "depthwise_wide", "depthwise_planes"});
 }
 
 TEST_P(Products, ImagesOfManyTiles) {
@@ -94,7 +93,6 @@ TEST_P(Products, ImagesOfManyTiles) {
     check_weighted(ops::ConvTranspose{{{2, 2}, {1, 1}, {1, 0}, {0, 1}}, {0, 0}, 1, {}, true}, dtype, {1, 30, 31, 6},
                    {3, 2, 6, 5});
   }
-  may_be_reference_ = true;  // For 16-bit weights.
   check_weighted(ops::Conv{same, 48, {}, true}, kUInt8, {1, 33, 41, 48}, {3, 3, 1, 48});
 }
 
