@@ -8,6 +8,7 @@
 #include "interpreter/table_chains.h"
 #include "kernels/tuned/table.h"
 #include "support/checked.h"
+#include "support/interruption.h"
 #include "support/text.h"
 
 namespace npuc::interpreter {
@@ -130,6 +131,7 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& work
 }
 
 void run_kernel(const kernels::Kernel& kernel, const Node& node, Workspace& workspace) {
+  check_interruption();
   try {
     workspace.workers.run(kernel, {workspace.inputs, workspace.outputs});
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/verifier.h"
+#include "support/interruption.h"
 #include "support/text.h"
 
 namespace npuc {
@@ -13,6 +14,7 @@ constexpr int kMostRounds = 200;
 constexpr size_t kMostPatchesPerNode = 200;
 
 RewriteResult try_rewrite(const Rewrite& rewrite, const Graph& graph, const Node& node) {
+  check_interruption();
   try {
     return rewrite(graph, node);
   } catch (const Error& error) {
