@@ -154,7 +154,8 @@ DataFile parse_named(const std::string& text, const std::vector<NamedType>& inpu
   }
   const size_t equals = text.find('=');
   require(equals == std::string::npos || !fs::exists(text.substr(equals + 1), error),
-          "the model has no input {}; its inputs are {}", quote(text.substr(0, equals)), quote_list(names_of(inputs)));
+          "the model has no input {}; its inputs are {}{}", quote(text.substr(0, equals)), quote_list(names_of(inputs)),
+          did_you_mean(text.substr(0, equals), names_of(inputs)));
   return {text, ""};
 }
 

@@ -54,8 +54,8 @@ std::vector<DataFile> named_items(const std::vector<std::string>& words, const s
       continue;
     }
     const std::string name = word.substr(0, mark);
-    require(index_of_port(inputs, name) < inputs.size(), "the model has no input {}; its inputs are {}", quote(name),
-            quote_list(names_of(inputs)));
+    require(index_of_port(inputs, name) < inputs.size(), "the model has no input {}; its inputs are {}{}", quote(name),
+            quote_list(names_of(inputs)), did_you_mean(name, names_of(inputs)));
     items.push_back({word.substr(mark + 2), name});
   }
   return items;

@@ -10,8 +10,8 @@ namespace {
 NamedType& state_port(std::vector<NamedType>& ports, const std::string& name, std::string_view kind) {
   const size_t index = index_of_port(ports, name);
   if (index == ports.size()) {
-    fail_usage("--state takes OUTPUT=INPUT, and the model has no {0} {1}; its {0}s are {2}", kind, quote(name),
-               quote_list(names_of(ports), 16));
+    fail_usage("--state takes OUTPUT=INPUT, and the model has no {0} {1}; its {0}s are {2}{3}", kind, quote(name),
+               quote_list(names_of(ports), 16), did_you_mean(name, names_of(ports)));
   }
   return ports[index];
 }
