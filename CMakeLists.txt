@@ -1,9 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(npuc VERSION 0.1.0 LANGUAGES CXX)
+project(npuc VERSION 0.1.0 LANGUAGES NONE)  # prerequisites.cmake turns C++ on.
 
 option(NPUC_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 set(NPUC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(NPUC_PYTHON "" CACHE STRING "A Python that has nanobind, to build the Python package for")
+if(SKBUILD)  # The build is pip's.
+  set(NPUC_PYTHON ${Python_EXECUTABLE})
+  set(NPUC_BUILD_TESTS OFF)
+endif()
 
+include(cmake/prerequisites.cmake)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
@@ -15,6 +21,13 @@ foreach(folder IN ITEMS support ir rewrite target kernels frontend quant canonic
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(NPUC_PYTHON)
+  add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 if(NPUC_BUILD_TESTS)
   enable_testing()

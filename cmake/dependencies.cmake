@@ -1,3 +1,4 @@
+# debian-packages.txt lists the packages that hold these.
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)  # ONNX's package needs it first.
@@ -6,10 +7,8 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
 find_program(NPUC_FLATC flatc REQUIRED)
 find_library(NPUC_CPUINFO cpuinfo REQUIRED)
 find_library(NPUC_PTHREADPOOL pthreadpool REQUIRED)
+find_library(NPUC_XXHASH xxhash REQUIRED)
+find_library(NPUC_ZIP zip REQUIRED)

@@ -6,6 +6,7 @@ function(npuc_module name)
   target_include_directories(npuc_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>)
   target_link_libraries(npuc_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  set_property(GLOBAL APPEND PROPERTY NPUC_MODULES npuc_${name})
 endfunction()
 
 # Makes the test program <name>_test from every source file under the current folder.

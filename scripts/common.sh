@@ -4,11 +4,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=${NPUC_VENV:-$PWD/.venv}
 
-build_packages=(
-  g++ cmake ninja-build ccache pkg-config
-  libprotobuf-dev protobuf-compiler libonnx-dev libflatbuffers-dev flatbuffers-compiler libeigen3-dev libfmt-dev
-  libgtest-dev libgmock-dev libcli11-dev nlohmann-json3-dev libzip-dev libxxhash-dev libcpuinfo-dev libpthreadpool-dev
-)
+mapfile -t libraries < <(awk '/^[a-z]/ { print $1 }' cmake/debian-packages.txt)
+build_packages=(g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${libraries[@]}")
 
 # install_packages NAME...: installs those that are missing. Without apt, that is left to the user.
 install_packages() {
@@ -43,4 +40,13 @@ make_venv() {
     python3 -m venv "$1"
   fi
   "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+}
+
+# configure_python: makes the tests' environment, and adds the Python package to the build, as build/python/npuc.
+configure_python() {
+  configure
+  install_packages python3-dev
+  make_venv "$venv" scripts/requirements.txt
+  grep -qxF "NPUC_PYTHON:STRING=$venv/bin/python" build/CMakeCache.txt ||
+    cmake -B build -DNPUC_PYTHON:STRING="$venv/bin/python" --log-level=WARNING
 }

@@ -1,4 +1,4 @@
-npuc_module(serializer PUBLIC npuc_ir PRIVATE PkgConfig::xxhash)
+npuc_module(serializer PUBLIC npuc_ir PRIVATE ${NPUC_XXHASH})
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(

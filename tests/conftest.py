@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,11 @@ def npuc(request):
 @pytest.fixture(scope="session")
 def seed(request):
     return request.config.getoption("seed")
+
+
+@pytest.fixture(scope="session")
+def installed(npuc, tmp_path_factory):
+    """A prefix that the command's build was installed into, and that has been moved since."""
+    folder = tmp_path_factory.mktemp("install")
+    subprocess.run(["cmake", "--install", npuc.parent, "--prefix", folder / "first"], check=True, capture_output=True)
+    return (folder / "first").rename(folder / "prefix")

@@ -1,1 +1,1 @@
-npuc_test(serializer npuc_serializer PkgConfig::xxhash)
+npuc_test(serializer npuc_serializer ${NPUC_XXHASH})

@@ -1,0 +1,71 @@
+# Names everything that is missing at once, with the command that installs it. Under pip, it first tries to do without
+# that command, by unpacking Debian's libraries into the build folder.
+
+option(NPUC_FETCH_PACKAGES "Unpack the Debian packages that are missing into the build folder" ${SKBUILD})
+
+function(npuc_require_packages)
+  if(ARGN)
+    list(JOIN ARGN " " packages)
+    message(FATAL_ERROR "npuc cannot be built without some system packages. On Debian, run this and try again:\n"
+                        "  sudo apt-get update && sudo apt-get install ${packages}\n"
+                        "Elsewhere, install the same under your system's names for them.")
+  endif()
+endfunction()
+
+function(npuc_find_missing_libraries result)
+  file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/debian-packages.txt rows REGEX "^[a-z]")
+  set(missing "")
+  foreach(row IN LISTS rows)
+    string(REPLACE " " ";" row ${row})
+    list(POP_FRONT row package file)
+    unset(found)
+    if(file MATCHES "^bin/(.*)")
+      find_program(found ${CMAKE_MATCH_1} NO_CACHE)
+    else()
+      find_path(found ${file} NO_CACHE)
+    endif()
+    if(NOT found)
+      list(APPEND missing ${package})
+    endif()
+  endforeach()
+  set(${result} ${missing} PARENT_SCOPE)
+endfunction()
+
+set(missing_tools "")
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+    message(FATAL_ERROR "npuc needs g++ 12 or later, not ${CMAKE_CXX_COMPILER_VERSION}. Install one, and name it in CXX.")
+  endif()
+else()
+  unset(CMAKE_CXX_COMPILER CACHE)  # So that the next try looks again.
+  list(APPEND missing_tools g++)
+endif()
+
+if(NPUC_PYTHON)
+  set(Python_EXECUTABLE ${NPUC_PYTHON})
+  find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+  if(NOT Python_Development.Module_FOUND)
+    list(APPEND missing_tools python3-dev)
+  endif()
+endif()
+
+set(NPUC_UNPACKED ${PROJECT_BINARY_DIR}/debian)
+if(NPUC_FETCH_PACKAGES)
+  npuc_require_packages(${missing_tools})
+  list(APPEND CMAKE_PREFIX_PATH ${NPUC_UNPACKED}/usr)
+endif()
+
+npuc_find_missing_libraries(missing_libraries)
+if(missing_libraries AND NPUC_FETCH_PACKAGES AND EXISTS /etc/debian_version)
+  message(STATUS "Unpacking into ${NPUC_UNPACKED}: ${missing_libraries}")
+  execute_process(COMMAND bash ${CMAKE_CURRENT_LIST_DIR}/unpack-packages.sh ${NPUC_UNPACKED} ${missing_libraries})
+  npuc_find_missing_libraries(missing_libraries)
+endif()
+npuc_require_packages(${missing_tools} ${missing_libraries})
+
+if(NPUC_FETCH_PACKAGES AND EXISTS ${NPUC_UNPACKED}/usr/include)
+  include_directories(SYSTEM ${NPUC_UNPACKED}/usr/include)
+endif()
