@@ -94,7 +94,7 @@ def test_a_missing_folder_is_refused_before_the_work(validate, tmp_path):
 
 
 USE_THE_PAGE = """<script>
-const names = () => [...document.querySelectorAll("#layers tbody tr:not([hidden]) .name")].map((cell) => cell.textContent);
+const names = () => [...document.querySelectorAll("#layers tr:not([hidden]) .name")].map((cell) => cell.textContent);
 const press = (title) => [...document.querySelectorAll("th button")].find((b) => b.textContent === title).click();
 const seen = { images: document.images.length, plotted: document.querySelectorAll("#plot circle").length };
 press("own");
