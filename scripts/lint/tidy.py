@@ -1,6 +1,7 @@
 """Runs clang-tidy, skipping each file that was clean before with the same content, headers, flags and checks.
 
 Clean results are remembered under $XDG_CACHE_HOME/npuc/tidy, so that every checkout shares them.
+Most of clang-tidy's time goes to the system's headers, so a folder's files are checked as one where they can be.
 """
 
 from __future__ import annotations
@@ -8,9 +9,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +25,10 @@ TIDY = "clang-tidy-19"
 ROOT = Path.cwd()
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "npuc" / "tidy"
+MOST_TOGETHER = 12
+
+# What a line that starts at the margin defines: a type, an alias, a constant or a function.
+DEFINITION = re.compile(r"^(?:(?:struct|class|enum class|using) (\w+)|\w[^(=\n]*?[ *&](\w+)(?:\(| =|\{))", re.MULTILINE)
 
 
 @cache
@@ -59,9 +66,19 @@ class Unit:
                 pending += [path for path in candidates if path.is_relative_to(ROOT) and path.is_file()]
         return reached
 
+    def flags(self) -> list[str]:
+        words = shlex.split(self.command)
+        return words[1 : words.index("-o")]
+
+    def names(self) -> set[str]:
+        return {first or second for first, second in DEFINITION.findall(text_of(self.source))}
+
+    def goes_with(self, other: Unit) -> bool:
+        is_alike = other.source.parent == self.source.parent and other.flags() == self.flags()
+        return is_alike and not other.names() & self.names()
+
     def key(self) -> str:
-        configs = [folder / ".clang-tidy" for folder in self.source.parents if folder.is_relative_to(ROOT)]
-        files = sorted(self.files()) + [config for config in configs if config.exists()]
+        files = [*sorted(self.files()), ROOT / ".clang-tidy"]
         parts = [toolchain(), self.command, *(f"{file}\n{text_of(file)}" for file in files)]
         return hashlib.sha256("\0".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
@@ -82,21 +99,40 @@ def units_for(files: list[Path]) -> list[Unit]:
     return chosen
 
 
-def is_clean(unit: Unit) -> bool:
-    stamp = CACHE / unit.key()
-    if stamp.exists():
-        return True
-    done = subprocess.run([TIDY, "-p", BUILD, "--quiet", unit.source], capture_output=True, text=True, check=False)
-    if done.returncode == 0:
-        stamp.touch()
-    else:
+def batches_of(units: list[Unit]) -> list[list[Unit]]:
+    batches: list[list[Unit]] = []
+    for unit in units:
+        batch = next(
+            (batch for batch in batches if len(batch) < MOST_TOGETHER and all(map(unit.goes_with, batch))), None
+        )
+        if batch:
+            batch.append(unit)
+        else:
+            batches.append([unit])
+    return batches
+
+
+def is_clean(batch: list[Unit]) -> bool:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp", dir=BUILD) as joined:
+        joined.write("".join(f'#include "{unit.source}"\n' for unit in batch))
+        joined.flush()
+        command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", joined.name, "--", *batch[0].flags()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=BUILD)
+    if "clang-diagnostic-error" in done.stdout and len(batch) > 1:  # They may only be in each other's way.
+        first, second = is_clean(batch[: len(batch) // 2]), is_clean(batch[len(batch) // 2 :])
+        return first and second
+    if done.returncode != 0:
         print((done.stdout or done.stderr).replace(f"{ROOT}/", ""), end="", flush=True)
-    return done.returncode == 0
+        return False
+    for unit in batch:
+        (CACHE / unit.key()).touch()
+    return True
 
 
 def run_clang_tidy(files: list[Path]) -> bool:
     if not files:
         return True
     CACHE.mkdir(parents=True, exist_ok=True)
+    unchecked = [unit for unit in units_for(files) if not (CACHE / unit.key()).exists()]
     with ThreadPoolExecutor(int(os.environ.get("NPUC_JOBS") or os.cpu_count() or 1)) as pool:
-        return all(list(pool.map(is_clean, units_for(files))))
+        return all(list(pool.map(is_clean, batches_of(unchecked))))
