@@ -21,9 +21,6 @@ std::optional<ValueId> expand(Patch& patch, const ops::Reduce& reduce, ValueId x
       return sum(add_unary(patch, Unary::kAbs, x));
     case Reduce::kSumSquare:
       return sum(add_binary(patch, Binary::kMul, x, x));
-    case Reduce::kL2:
-      if (!patch.type(x).encoding) return std::nullopt;
-      return add_unary(patch, Unary::kSqrt, sum(add_binary(patch, Binary::kMul, x, x)));
     case Reduce::kLogSum:
       return add_unary(patch, Unary::kLog, sum(x));
     default:
