@@ -29,12 +29,25 @@ Tensor zero_point_column(const Encoding& encoding, const Shape& data) {
   return Tensor::of(encoding.scale_shape(data), encoding.zero_point);
 }
 
+// The copies and Converts that a rewrite puts around an op have that op's source, and must not take its name.
+int claim_to_name(const Node& node) {
+  if (node.op.name() == "Convert") return 0;
+  if (node.op.name() == "Reshape" || node.op.name() == "Transpose") return 1;
+  return node.op.selects_values() ? 2 : 3;
+}
+
 }  // namespace
 
 GraphWriter::GraphWriter(const Graph& graph) : graph_(graph) {
   result_.name = graph.name;
   for (size_t index = 0; index < graph.value_count(); ++index) {
     tensor_names_.reserve(graph.value_name(static_cast<ValueId>(index)));
+  }
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    if (node.sources.empty()) continue;
+    int& best = best_claims_[node.sources[0]];
+    best = std::max(best, claim_to_name(node));
   }
   const auto declare = [&](const Port& port) {
     return ValueInfo::of(port.name, element_type_of(graph.type(port.value).dtype), graph.shape(port.value));
@@ -111,10 +124,7 @@ void GraphWriter::name_nodes_after_sources() {
   const auto main = std::max_element(nodes.begin(), nodes.end(),
                                      [&](const OnnxNode& a, const OnnxNode& b) { return weight(a) < weight(b); });
   const std::string source = node_->sources.empty() ? std::string(node_->op.label()) : node_->sources[0];
-  // A copy that a rewrite put before an op has that op's source, and must not take its name.
-  const bool is_helper = node_->op.selects_values() || node_->op.name() == "Convert";
-  const Node* reader = graph_.sole_reader(node_->output());
-  const bool yields = is_helper && reader != nullptr && !reader->sources.empty() && reader->sources[0] == source;
+  const bool yields = claim_to_name(*node_) < best_claims_[source];
   for (auto node = nodes.begin(); node != nodes.end(); ++node) {
     node->name = node_names_.make(node == main && !yields ? source : source + "/" + node->op_type);
   }

@@ -70,6 +70,7 @@ class GraphWriter {
   OnnxGraph result_;
   UniqueNames tensor_names_;
   UniqueNames node_names_;
+  std::unordered_map<std::string, int> best_claims_;  // By source name.
   std::unordered_map<ValueId, std::string> stored_;
   std::unordered_map<ValueId, std::string> port_names_;  // For values that leave the graph through a Reinterpret.
   std::unordered_map<ValueId, Parameters> parameters_;

@@ -26,6 +26,8 @@ std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
 }
 
 Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
+  // Without a node, the tensor's name would be lost.
+  if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.emit("Identity", {w.input()})};
   return {write_reshape(w, w.input(), w.input_type().shape, op.shape)};
 }
 
