@@ -29,6 +29,7 @@ RewriteResult lift_1d(const Graph& graph, const Node& node);
 bool cancel_squeezes(Graph& graph, Report& report);
 RewriteResult dilate_kernel(const Graph& graph, const Node& node);
 RewriteResult ungroup_deconv(const Graph& graph, const Node& node);
+RewriteResult ungroup_any_deconv(const Graph& graph, const Node& node);  // For one that will get per-channel scales.
 RewriteResult split_max_pool_3d(const Graph& graph, const Node& node);
 RewriteResult move_axis_last(const Graph& graph, const Node& node);
 RewriteResult expand_composite(const Graph& graph, const Node& node);

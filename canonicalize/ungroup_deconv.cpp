@@ -9,10 +9,18 @@ namespace npuc::canonical {
 
 RewriteResult ungroup_deconv(const Graph& graph, const Node& node) {
   const auto* deconv = node.op.get_if<ops::ConvTranspose>();
+  if (deconv == nullptr) return kNoMatch;
+  const std::optional<Encoding>& weight = graph.encoding(node.input(1));
+  const bool is_per_channel = weight && weight->is_per_axis() && weight->axis == 1;
+  if (deconv->window.rank() < 3 && !(is_per_channel && graph.encoding(node.input()))) return kNoMatch;
+  return ungroup_any_deconv(graph, node);
+}
+
+RewriteResult ungroup_any_deconv(const Graph& graph, const Node& node) {
+  const auto* deconv = node.op.get_if<ops::ConvTranspose>();
   if (deconv == nullptr || deconv->groups == 1) return kNoMatch;
   TensorType type = graph.type(node.input(1));
   const bool is_per_channel = type.encoding && type.encoding->is_per_axis() && type.encoding->axis == 1;
-  if (deconv->window.rank() < 3 && !(is_per_channel && graph.encoding(node.input()))) return kNoMatch;
   const Tensor* weight = graph.constant(node.input(1));
   if (weight == nullptr) return decline("the weight is not a constant");
   if (type.encoding && type.encoding->axis && !is_per_channel)

@@ -5,7 +5,9 @@
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "cli/paths.h"
+#include "cli/quantize_options.h"
 #include "cli/terminal.h"
+#include "support/error.h"
 
 namespace npuc::cli {
 namespace {
@@ -14,14 +16,35 @@ struct Arguments {
   std::string model;
   CompileOptions options;
   OutputPaths paths;
+  QuantizeArguments quantize;
   bool verbose = false;
   bool json = false;
 };
 
+int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
+  const OutputPaths& paths = arguments.paths;
+  const Quantization quantization = run_quantizer(source, arguments.options, arguments.quantize);
+  if (!quantization.meets_target()) fail("{}", quantization.to_text());
+  refuse_overwriting(quantization.files_read(), {paths.context, paths.onnx, paths.rest});
+
+  // The quantized model has its shapes and cuts already, so what they left comes from the float one.
+  CompileOptions options = arguments.options;
+  static_cast<ModelOptions&>(options) = {.target = options.target};
+  const Compilation compilation = compile(quantization.model(), options);
+  if (!paths.rest.empty())
+    compile(source, {static_cast<const ModelOptions&>(arguments.options)}).save({.rest = paths.rest});
+  compilation.save({paths.context, paths.onnx});
+  (arguments.json ? print_message : print_result)(quantization.to_text());
+  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  return 0;
+}
+
 int run(const Arguments& arguments) {
   const OutputPaths& paths = arguments.paths;
   refuse_overwriting({arguments.model}, {paths.context, paths.onnx, paths.rest});
-  const Compilation compilation = compile(SourceModel::load(arguments.model), arguments.options);
+  const SourceModel source = SourceModel::load(arguments.model);
+  if (arguments.quantize.is_given) return quantize_and_compile(source, arguments);
+  const Compilation compilation = compile(source, arguments.options);
   compilation.save(paths);
   print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
   return 0;
@@ -43,6 +66,7 @@ void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments)
   command.option("--dump-ir", "DIR", options.dump_ir, "Write the graph as text after each pass that changes it.");
   command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
   command.flag("--json", arguments->json, "Print every decision as JSON.");
+  add_quantize_options(command, arguments->quantize);
   command.run = [arguments] { return run(*arguments); };
 }
 
@@ -54,7 +78,8 @@ Command compile_command() {
       .name = "compile",
       .summary = "Lower an ONNX model to a context binary, and say what was rewritten, repaired and left on the CPU.",
       .examples = {"npuc compile model.onnx -o model.npuc",
-                   "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx"}};
+                   "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx",
+                   "npuc compile float.onnx -o model.npuc --calibration samples.npz --scheme 16a8w"}};
   command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.").required();
   command.option("--emit-onnx", "FILE", arguments->paths.onnx,
                  "Also write the legal model as ONNX, for Qualcomm's tools.");

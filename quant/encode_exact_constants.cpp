@@ -10,7 +10,6 @@
 #include "quant/rewrites.h"
 
 namespace npuc::quant {
-namespace {
 
 std::optional<Tensor> encoded_exactly(const Tensor& constant, DataType dtype) {
   const std::vector<float> values = constant.to_floats();
@@ -30,8 +29,6 @@ std::optional<Tensor> encoded_exactly(const Tensor& constant, DataType dtype) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 RewriteResult encode_exact_constants(const Graph& graph, const Node& node) {
   if (node.op.is<ops::Convert>() || ops::is_weighted(node.op)) return kNoMatch;

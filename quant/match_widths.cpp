@@ -25,7 +25,9 @@ RewriteResult match_widths(const Graph& graph, const Node& node) {
   const bool is_product = node.op.is<ops::MatMul>();
   bool any_narrow = false;
   bool any_wide = false;
-  const auto is_activation = [&](size_t slot) { return !is_parameter(node, slot) && !(is_product && slot == 1); };
+  const auto is_activation = [&](size_t slot) {
+    return !is_parameter(node, slot) && !(is_product && (slot == 1 || graph.constant(node.input(slot)) != nullptr));
+  };
   const auto note = [&](ValueId value, bool must_match) {
     const std::optional<Encoding>& encoding = graph.encoding(value);
     any_narrow = any_narrow || (must_match && is_narrow(encoding));

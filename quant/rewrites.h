@@ -13,6 +13,7 @@ RewriteResult fold_reinterpret(const Graph& graph, const Node& node);
 RewriteResult cast_as_encoding(const Graph& graph, const Node& node);
 
 // Exact steps towards the forms that HTP has.
+std::optional<Tensor> encoded_exactly(const Tensor& constant, DataType dtype);  // If some one step holds it.
 RewriteResult encode_exact_constants(const Graph& graph, const Node& node);
 RewriteResult split_mixed_op(const Graph& graph, const Node& node);
 RewriteResult split_requantizing_view(const Graph& graph, const Node& node);

@@ -1,11 +1,10 @@
 #include "npuc/compile.h"
 
-#include <array>
 #include <deque>
-#include <set>
 
 #include "api/compiler/compile_report.h"
 #include "api/compiler/internal.h"
+#include "api/compiler/outcome.h"
 #include "api/runtime/internal.h"
 #include "frontend/export.h"
 #include "pipeline/pipeline.h"
@@ -33,18 +32,6 @@ std::string variant_name(const ModelOptions& options, const ImportOptions& varia
   return join(parts, ",");
 }
 
-// Most decisions are the same in every graph of a context, and are told once.
-std::vector<Decision> to_decisions(const Report& report) {
-  constexpr std::array kKinds = {"rewrite", "declined", "repair", "fallback", "warning"};
-  std::vector<Decision> decisions;
-  std::set<std::pair<Sources, std::string>> told;
-  for (const Remark& remark : report) {
-    if (!told.emplace(remark.sources, remark.message).second) continue;
-    decisions.push_back({kKinds.at(static_cast<size_t>(remark.kind)), remark.topic, remark.sources, remark.message});
-  }
-  return decisions;
-}
-
 void require_no_fallback(const std::vector<Decision>& decisions) {
   constexpr size_t kMostShown = 20;
   std::vector<std::string> lines;
@@ -55,18 +42,6 @@ void require_no_fallback(const std::vector<Decision>& decisions) {
   const std::string rest = lines.size() > kMostShown ? fmt::format("\n  and {} more", lines.size() - kMostShown) : "";
   lines.resize(std::min(lines.size(), kMostShown));
   fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
-}
-
-void check_paths(const OutputPaths& paths, std::vector<std::string> taken) {
-  const size_t inputs = taken.size();
-  for (const std::string& path : {paths.context, paths.onnx, paths.rest}) {
-    if (path.empty()) continue;
-    for (size_t i = 0; i < taken.size(); ++i) {
-      if (same_file(path, taken[i]))
-        fail_usage("{} is also {}; choose another name", quote(path), i < inputs ? "an input" : "another output");
-    }
-    taken.push_back(path);
-  }
 }
 
 }  // namespace
@@ -123,7 +98,7 @@ std::string Compilation::to_json() const { return compile_report_json(context_of
 
 void Compilation::save(const OutputPaths& paths) const {
   const OnnxModel& onnx = onnx_of(state_->source);
-  check_paths(paths, onnx.files());
+  check_output_paths({paths.context, paths.onnx, paths.rest}, onnx.files());
   if (state_->variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
     fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
   }

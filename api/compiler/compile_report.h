@@ -11,6 +11,9 @@ namespace npuc {
 std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose);
 std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions);
 
+// The rewrites as a tally, and then the repairs, fallbacks and warnings.
+std::string decisions_text(const std::vector<Decision>& decisions, bool verbose);
+
 // "  'conv1': fused Relu into Conv"
 std::string decision_line(const Decision& decision);
 

@@ -1,19 +1,16 @@
 #include <nlohmann/json.hpp>
 
 #include "api/compiler/compile_report.h"
+#include "api/compiler/quantize_report.h"
 
 namespace npuc {
 
-std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions) {
-  using Json = nlohmann::ordered_json;
-  Json report = {{"target", context.target}, {"graphs", Json::array()}, {"decisions", Json::array()}};
-  for (const LoweredGraph& lowered : context.graphs) {
-    Json partitions = Json::array();
-    for (const Partition& partition : lowered.partitions) {
-      partitions.push_back({{"device", to_string(partition.device)}, {"op_count", partition.nodes.size()}});
-    }
-    report["graphs"].push_back({{"name", lowered.graph.name}, {"partitions", std::move(partitions)}});
-  }
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string with_decisions(Json report, const std::vector<Decision>& decisions) {
+  report["decisions"] = Json::array();
   for (const Decision& decision : decisions) {
     report["decisions"].push_back({{"kind", decision.kind},
                                    {"topic", decision.topic},
@@ -21,6 +18,32 @@ std::string compile_report_json(const Context& context, const std::vector<Decisi
                                    {"message", decision.message}});
   }
   return report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string quantize_report_json(const QuantizeSummary& summary, const std::vector<Decision>& decisions) {
+  Json report = {{"target", summary.target},
+                 {"scheme", summary.scheme},
+                 {"samples", summary.samples},
+                 {"sqnr_db", summary.sqnr_db ? Json(*summary.sqnr_db) : Json()},
+                 {"meets_target", summary.meets_target()},
+                 {"widened", Json::array()}};
+  for (const LayerScheme& layer : summary.widened)
+    report["widened"].push_back({{"layer", layer.glob}, {"scheme", layer.scheme}});
+  return with_decisions(std::move(report), decisions);
+}
+
+std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions) {
+  Json report = {{"target", context.target}, {"graphs", Json::array()}};
+  for (const LoweredGraph& lowered : context.graphs) {
+    Json partitions = Json::array();
+    for (const Partition& partition : lowered.partitions) {
+      partitions.push_back({{"device", to_string(partition.device)}, {"op_count", partition.nodes.size()}});
+    }
+    report["graphs"].push_back({{"name", lowered.graph.name}, {"partitions", std::move(partitions)}});
+  }
+  return with_decisions(std::move(report), decisions);
 }
 
 }  // namespace npuc

@@ -60,7 +60,7 @@ std::string decision_line(const Decision& decision) {
                      printable(decision.message));
 }
 
-std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose) {
+std::string decisions_text(const std::vector<Decision>& decisions, bool verbose) {
   const size_t most = verbose ? decisions.size() : 10;
   std::string text = verbose ? listing("Rewritten", grouped(decisions, "rewrite"), most) +
                                    listing("Not rewritten", grouped(decisions, "declined"), most)
@@ -68,6 +68,11 @@ std::string compile_report_text(const Context& context, const std::vector<Decisi
   text += listing("Repaired", grouped(decisions, "repair"), most);
   text += listing("On the CPU", grouped(decisions, "fallback"), most);
   text += listing("Warnings", grouped(decisions, "warning"), most);
+  return text;
+}
+
+std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose) {
+  std::string text = decisions_text(decisions, verbose);
   for (const LoweredGraph& lowered : context.graphs) {
     text += (context.graphs.size() > 1 ? printable(lowered.graph.name) + ": " : "") + verdict(lowered, context.target);
   }

@@ -1,6 +1,6 @@
-"""Trains the demo's denoiser and writes float.onnx, 16a8w.onnx, noisy.npy and clean.npy beside this script.
+"""Trains the demo's denoiser and writes its models and its audio beside this script.
 
-Needs torch, onnx and onnxruntime, and about 90 seconds on one core.
+16a8w.onnx is from ONNX Runtime's quantizer. Needs torch, onnx and onnxruntime, and about 90 seconds on one core.
 """
 
 from __future__ import annotations
@@ -89,6 +89,7 @@ def main() -> None:
     noisy, clean = noisy_and_clean(rng, 1, CLIP)
     np.save(FOLDER / "noisy.npy", noisy)
     np.save(FOLDER / "clean.npy", clean)
+    np.save(FOLDER / "calibration.npy", noisy_and_clean(np.random.default_rng(1), 4, CLIP)[0].astype(np.float16))
     example, source = torch.from_numpy(noisy), FOLDER / "float.onnx"
     torch.onnx.export(
         model, (example,), source, input_names=["noisy"], output_names=["denoised"], opset_version=20, dynamo=False

@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 
@@ -17,3 +18,16 @@ def test_the_denoiser_is_one_npu_partition_and_removes_noise(npuc, tmp_path, mod
     assert [partition["device"] for partition in inspect(npuc, context)["partitions"]] == ["npu"]
     before, after = map(float, re.findall(r"([-\d.]+) dB", call(sys.executable, DEMO / "listen.py", output)))
     assert after - before > 11
+
+
+def test_the_demo_goes_from_float_to_a_validated_context(npuc, tmp_path):
+    model, context = tmp_path / "denoiser.onnx", tmp_path / "denoiser.npuc"
+    recipe = "--calibration", DEMO / "calibration.npy", "--scheme", "16a8w"
+    call(npuc, "quantize", DEMO / "float.onnx", *recipe, "-o", model)
+    call(npuc, "compile", model, "-o", context, "--strict")
+
+    def sqnr(quantized):
+        report = call(npuc, "validate", DEMO / "float.onnx", quantized, "--data", DEMO / "noisy.npy", "--json")
+        return json.loads(report)["outputs"]["denoised"]["sqnr_db"]
+
+    assert sqnr(context) > max(40, sqnr(DEMO / "16a8w.onnx"))

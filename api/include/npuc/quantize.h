@@ -45,7 +45,7 @@ struct QuantizeOptions : ModelOptions {
 struct QuantizedPaths {
   std::string onnx;
 
-  /// AIMET's JSON. The float model that it fits goes beside it, with ".onnx" for its extension.
+  /// AIMET's JSON. The float model that it fits goes beside it, with ".onnx" added to the name.
   std::string encodings;
   std::string encodings_version = "2.0.0";  ///< Or "1.0.0" or "0.6.1".
 };
@@ -62,11 +62,14 @@ class Quantization {
   bool meets_target() const;
   const std::vector<LayerScheme>& widened() const;
 
-  /// What `npuc quantize` prints, without and with `--json`.
-  std::string to_text() const;
+  /// The source model's files, the data's and the encodings.
+  const std::vector<std::string>& files_read() const;
+
+  /// What `npuc quantize` prints: a summary, or with `verbose` every decision.
+  std::string to_text(bool verbose = false) const;
   std::string to_json() const;
 
-  /// Writes every file before it replaces any. A path that the source model was read from is refused.
+  /// Writes every file before it replaces any. A path among files_read() is refused.
   void save(const QuantizedPaths& paths) const;
 
  private:

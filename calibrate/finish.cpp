@@ -1,0 +1,28 @@
+#include "calibrate/finish.h"
+
+#include "canonicalize/canonicalize.h"
+#include "delegate/delegate.h"
+#include "ir/naming.h"
+#include "pipeline/advice.h"
+#include "quant/quant.h"
+
+namespace npuc::calibrate {
+
+Graph finish(Graph graph, const Target& target, Report& report) {
+  graph.compact();
+  PassRunner runner(report);
+  canonicalize(graph, {target}, runner);
+  legalize_encodings(graph, runner);
+  name_values(graph);
+  return graph;
+}
+
+Report placement_remarks(const Graph& finished, const Target& target) {
+  Report ignored;
+  PassRunner runner(ignored);
+  Report report;
+  advise(lower(finished, target, runner, report), report);
+  return report;
+}
+
+}  // namespace npuc::calibrate
