@@ -1,7 +1,9 @@
 # Names everything that is missing at once, with the command that installs it. Under pip, it first tries to do without
 # that command, by unpacking Debian's libraries into the build folder.
 
-option(NPUC_FETCH_PACKAGES "Unpack the Debian packages that are missing into the build folder" ${SKBUILD})
+if(SKBUILD)
+  option(NPUC_FETCH_PACKAGES "Unpack the Debian packages that are missing into the build folder" ON)
+endif()
 
 function(npuc_require_packages)
   if(ARGN)
