@@ -7,6 +7,6 @@ for path in "$@"; do paths+=("$(realpath -e "$path")"); done
 source "$(dirname "$0")/common.sh"
 
 install_packages git clang-format-19 clang-tidy-19
+configure_python
 build npuc_schema >/dev/null  # clang-tidy needs the generated header, and the current list of files
-make_venv "$venv" scripts/requirements.txt
 exec "$venv/bin/python" -m scripts.lint "${paths[@]}"

@@ -4,7 +4,7 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
+configure_python
 build
-make_venv "$venv" scripts/requirements.txt
 ctest --test-dir build --output-on-failure --no-tests=error -j "${NPUC_JOBS:-$(nproc)}"
 "$venv/bin/pytest" "$@"

@@ -59,7 +59,9 @@ std::string_view explain(FileKind kind) {
     case kLfsPointer:
       return "it is a Git LFS pointer that stands in for the real file; run `git lfs pull` to fetch that";
     case kPyTorch:
-      return "it is a PyTorch file; export the model with torch.onnx.export, and compile that";
+      return "it is a PyTorch file; `pip install 'npuc[torch]'` lets npuc read the .pt2 of torch.export.save; or "
+             "export "
+             "the model with torch.onnx.export, and compile that";
     case kSafetensors:
       return "it is a safetensors file, which has weights but no graph; export the model to ONNX, and compile that";
     case kGguf:

@@ -1,0 +1,38 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_folder
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT nanobind_folder)
+  message(FATAL_ERROR "The Python package needs nanobind:\n  ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+include(${nanobind_folder}/nanobind-config.cmake)  # Not find_package, which would remember one of pip's temporary folders.
+
+# A domain of its own keeps this module's types and exception handling apart from other nanobind modules'.
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native NB_DOMAIN npuc NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
+target_link_libraries(_native PRIVATE npuc_compiler)
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+set_source_files_properties(native/module.cpp PROPERTIES COMPILE_DEFINITIONS NPUC_VERSION="${PROJECT_VERSION}")
+
+if(NOT SKBUILD)
+  # With build/python on its path, Python finds the package as pip would have laid it out.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/npuc)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  add_dependencies(_native npuc)
+  file(MAKE_DIRECTORY ${package}/bin)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/npuc ${package}/bin/npuc SYMBOLIC)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py npuc/*.py*)
+  foreach(file IN LISTS files)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
+  endforeach()
+  return()
+endif()
+
+# A wheel carries the libraries that a system may lack. Those left out are on any system that has Python and pip.
+# RPATH, unlike RUNPATH, also holds for what the carried libraries need of each other.
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(npuc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
+target_link_options(npuc PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS _native npuc LIBRARY DESTINATION npuc RUNTIME DESTINATION npuc/bin)
+install(FILES _npuc_command.py DESTINATION .)
+install(CODE "set(command \"$<TARGET_FILE:npuc>\")")
+install(SCRIPT carry_libraries.cmake)

@@ -1,0 +1,33 @@
+"""Lowers ONNX and PyTorch models for Qualcomm's HTP, runs them on the host, and shows what quantization costs."""
+
+from npuc._compile import Compilation, CompileReport, check, compile
+from npuc._device import DeviceModel
+from npuc._errors import Error, UsageError
+from npuc._native import version as __version__
+from npuc._quantize import Quantization, quantize
+from npuc._reports import Decision
+from npuc._session import NodeArg, Session, load
+from npuc._torch import from_torch
+from npuc._validate import Blame, OutputScore, Validation, validate
+
+__all__ = [
+    "Blame",
+    "Compilation",
+    "CompileReport",
+    "Decision",
+    "DeviceModel",
+    "Error",
+    "NodeArg",
+    "OutputScore",
+    "Quantization",
+    "Session",
+    "UsageError",
+    "Validation",
+    "__version__",
+    "check",
+    "compile",
+    "from_torch",
+    "load",
+    "quantize",
+    "validate",
+]

@@ -1,0 +1,3 @@
+from _npuc_command import main
+
+main()

@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from npuc import _native
+from npuc._data import Data, open_samples
+from npuc._errors import UsageError
+from npuc._models import Model, read_source
+from npuc._options import Path, QuantizeOptions
+from npuc._paths import output_path
+from npuc._reports import Decision, Report, to_decisions
+
+
+class Quantization(Report):
+    """A Q/DQ model, and the report of how it was made. `compile`, `check` and `validate` take it as it is."""
+
+    def __init__(self, native: _native.Quantization, source_path: str | None) -> None:
+        self._native, self._source_path = native, source_path
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return to_decisions(self._native.decisions())
+
+    @property
+    def sqnr_db(self) -> float | None:
+        """With `target_sqnr`: the figure of the worst output."""
+        return self._native.sqnr_db()
+
+    @property
+    def meets_target(self) -> bool:
+        return self._native.meets_target()
+
+    @property
+    def widened(self) -> dict[str, str]:
+        """The layers that were widened for `target_sqnr`, as `layers` takes them."""
+        return dict(self._native.widened())
+
+    def to_text(self, verbose: bool = False) -> str:
+        """What `npuc quantize` prints: a summary, or with `verbose` every decision."""
+        return self._native.to_text(bool(verbose))
+
+    def to_json(self) -> str:
+        return self._native.to_json()
+
+    def save(
+        self, path: Path | None = None, *, encodings: Path | None = None, encodings_version: str = "2.0.0"
+    ) -> None:
+        """Writes the Q/DQ ONNX model; and AIMET's encodings, with the float model that they fit beside them."""
+        if path is None and encodings is None:
+            raise UsageError("save needs a path to write to")
+        source = self._source_path
+        self._native.save(output_path(path, source), output_path(encodings, source), encodings_version)
+
+
+def quantize(
+    model: Model,
+    data: Data | None = None,
+    *,
+    example_inputs: Any = None,
+    native_raw: bool = False,
+    **options: Unpack[QuantizeOptions],
+) -> Quantization:
+    """Quantizes a float model, calibrating on the data. That may be left out if `encodings` covers every activation."""
+    with open_samples(data, is_read_again=True) as samples:
+        source = read_source(model, samples.example_for(model, example_inputs))
+        return Quantization(_native.quantize(source.native, samples.native, bool(native_raw), options), source.path)

@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, Unpack
+
+from numpy.typing import NDArray
+
+from npuc import _native
+from npuc._compile import Compilation
+from npuc._data import is_array, to_array
+from npuc._errors import Error, UsageError
+from npuc._models import Bytes
+from npuc._options import Path, SessionOptions
+from npuc._paths import is_path, path_text
+from npuc._reports import Report
+
+Context: TypeAlias = "Path | Bytes | Compilation | Session"
+
+ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The rest are NumPy's.
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output, as ONNX Runtime describes one."""
+
+    name: str
+    type: str  # "tensor(float)"
+    shape: list[int | None]  # None where the context's graphs differ
+
+
+def node_args(ports_of_graphs: Sequence[Sequence[tuple[str, str, list[int]]]]) -> list[NodeArg]:
+    args = []
+    for same_port in zip(*ports_of_graphs, strict=True):
+        name, dtype, _ = same_port[0]
+        axes = zip(*(shape for _, _, shape in same_port), strict=False)
+        shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in axes]
+        args.append(NodeArg(name, f"tensor({ONNX_TYPE_NAMES.get(dtype, dtype)})", shape))
+    return args
+
+
+class Session(Report):
+    """A context made ready to run on this host, by `load`. Any number of threads may run it at once."""
+
+    def __init__(self, model: _native.CompiledModel, options: SessionOptions) -> None:
+        self._model = model
+        self._native = _native.open_session(model, options)
+        inputs, outputs = model.graphs()[0]
+        self._input_types = {name: dtype for name, dtype, _ in inputs}
+        self._output_names = [name for name, _, _ in outputs]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return node_args([inputs for inputs, _ in self._model.graphs()])
+
+    def get_outputs(self) -> list[NodeArg]:
+        return node_args([outputs for _, outputs in self._model.graphs()])
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[NDArray[Any]]:
+        """Gives the named outputs, or all of them in order. `run_options`, ONNX Runtime's, is ignored."""
+        if isinstance(output_names, str | Mapping) or not isinstance(input_feed, Mapping):
+            raise UsageError("run takes a list of output names or None, and then a dict of inputs by name")
+        names = list(output_names or self._output_names)
+        for name in names:
+            if name not in self._output_names:
+                known = ", ".join(map(repr, self._output_names))
+                guess = _native.did_you_mean(name, self._output_names)
+                raise Error(f"the model has no output {name!r}; it gives {known}{guess}")
+        # An array must have the input's type already. Lists and numbers take it.
+        inputs = {
+            name: to_array(value, f"the input {name!r}", None if is_array(value) else self._input_types.get(name))
+            for name, value in input_feed.items()
+        }
+        outputs = self._native.run(inputs)
+        return [outputs[name] for name in names]
+
+    def to_text(self) -> str:
+        """What `npuc inspect` prints."""
+        return self._model.to_text()
+
+    def to_json(self) -> str:
+        return self._model.to_json()
+
+
+def read_context(context: Context) -> _native.CompiledModel:
+    if isinstance(context, Compilation):
+        return context._native.model()
+    if isinstance(context, Session):
+        return context._model
+    if is_path(context):
+        return _native.CompiledModel.read(path_text(context))
+    if isinstance(context, bytes | bytearray | memoryview):
+        return _native.CompiledModel.read(bytes(context))
+    raise UsageError(f"a context is a path, bytes or what npuc.compile returns, not {type(context).__name__}")
+
+
+def load(context: Context, **options: Unpack[SessionOptions]) -> Session:
+    """Makes a context ready to run, in place of an onnxruntime.InferenceSession."""
+    return Session(read_context(context), options)

@@ -1,0 +1,134 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from npuc import _native
+from npuc._compile import Compilation
+from npuc._data import Data, open_samples, to_array
+from npuc._errors import UsageError
+from npuc._models import Model, is_module, read_source
+from npuc._options import Path, ValidateOptions
+from npuc._paths import is_path, path_text
+from npuc._reports import Report
+from npuc._session import Context, Session, read_context
+
+HEAD_BYTES = 16
+
+
+@dataclass(frozen=True)
+class OutputScore:
+    """One output over all samples. The last four are shares from 0 to 1, where they apply."""
+
+    name: str
+    sqnr_db: float
+    cosine: float
+    max_error: float
+    agreement: float | None  # of an integer output: the elements that are equal
+    top1_agreement: float | None  # of a classifier
+    float_accuracy: float | None  # with labels, as is the next
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A layer that loses much of what the outputs lose."""
+
+    tensor: str
+    sources: list[str]
+    cause: str
+    evidence: str
+    advice: str
+
+
+class Validation(Report):
+    """What quantization cost, and which layers are to blame."""
+
+    def __init__(self, native: _native.Validation) -> None:
+        self._native = native
+
+    @property
+    def passed(self) -> bool:
+        return not self.misses
+
+    @property
+    def misses(self) -> list[str]:
+        """A sentence for each threshold of `min_sqnr` that was missed."""
+        return self._native.misses()
+
+    @property
+    def outputs(self) -> dict[str, OutputScore]:
+        return {row[0]: OutputScore(*row) for row in self._native.outputs()}
+
+    @property
+    def blame(self) -> list[Blame]:
+        """Worst first."""
+        return [Blame(*row) for row in self._native.blame()]
+
+    @property
+    def suggested_layers(self) -> dict[str, str]:
+        """The `layers` for `quantize` that would mend what is blamed."""
+        return dict(self._native.suggested_layers())
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The mean of each of the caller's metrics."""
+        return self._native.metrics()
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._native.warnings()
+
+    def to_text(self, verbose: bool = False) -> str:
+        """What `npuc validate` prints: the verdict and the worst layers, or with `verbose` every layer."""
+        return self._native.to_text(bool(verbose))
+
+    def to_json(self) -> str:
+        return self._native.to_json()
+
+    def to_html(self) -> str:
+        return self._native.to_html()
+
+    def save_html(self, path: Path) -> None:
+        """Writes the report as one page, which needs no other file."""
+        self._native.save_html(path_text(path))
+
+
+def is_context(model: Any) -> bool:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.is_context(bytes(model[:HEAD_BYTES]))
+    if is_path(model) and os.path.isfile(path := path_text(model)) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            return _native.is_context(file.read(HEAD_BYTES))
+    return isinstance(model, Compilation | Session)
+
+
+def validate(
+    float_model: Model,
+    quantized: Model | Context,
+    data: Data,
+    *,
+    example_inputs: Any = None,
+    native_raw: bool = False,
+    **options: Unpack[ValidateOptions],
+) -> Validation:
+    """Runs a float model and a quantized model or context on the data, and finds the layers that quantization broke."""
+    if (labels := options.get("labels")) is not None:
+        labels = to_array(labels, "labels")
+        if labels.dtype.kind not in "iu":
+            raise UsageError(f"labels takes whole numbers, not {labels.dtype}")
+        options["labels"] = labels.ravel().tolist()
+    if isinstance(metrics := options.get("metrics"), Mapping):
+        options["metrics"] = dict(metrics)  # The library only borrows the functions.
+    with open_samples(data, is_read_again=False) as samples:
+        if samples.native is None:
+            raise UsageError("validate needs data")
+
+        def read(model: Any) -> _native.SourceModel:
+            return read_source(model, samples.example_for(model, example_inputs) if is_module(model) else None).native
+
+        other: Any = quantized
+        models = read(float_model), read_context(other) if is_context(other) else read(other)
+        return Validation(_native.validate(*models, samples.native, bool(native_raw), options))
