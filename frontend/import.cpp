@@ -104,6 +104,7 @@ class Import {
         const std::optional<Shape> shape = shapes_.shape_of(input);
         if (!shape) {
           open.push_back(input);
+          translator.leave_unknown(input.name);
         } else if (unread.contains(input.name)) {
           translator.bind(input.name, builder.filled(*shape, 0, dtype));
         } else {
@@ -113,7 +114,10 @@ class Import {
         fail("the input {}: {}", quote(input.name), error.what());
       }
     }
-    if (!open.empty()) shapes_.refuse_open(open);
+    if (open.empty()) return;
+    translator.run(nodes_);  // So that nobody looks for sizes only to learn that an op is missing.
+    const std::string unknown = list_unknown_ops(translator.obstacles());
+    fail("{}{}{}", unknown, unknown.empty() ? "" : "\nAlso, ", shapes_.explain_open(open));
   }
 
   void add_output(Translator& translator, const std::string& name) const {

@@ -104,7 +104,7 @@ std::optional<Shape> InputShapes::shape_of(const ValueInfo& info) const {
   return shape;
 }
 
-void InputShapes::refuse_open(const std::vector<ValueInfo>& infos) const {
+std::string InputShapes::explain_open(const std::vector<ValueInfo>& infos) const {
   Names found;
   Names flags;
   const auto add_flag = [&](std::string_view flag, const std::string& name, const std::string& value) {
@@ -125,7 +125,8 @@ void InputShapes::refuse_open(const std::vector<ValueInfo>& infos) const {
     }
     if (needs_whole_shape) add_flag("--input-shape", info.name, join(sizes, ",") + (info.shape ? "" : ",..."));
   }
-  fail("the NPU needs fixed shapes, and {}. Add this, with a size for each N: {}", join(found), join(flags, " "));
+  return fmt::format("the NPU needs fixed shapes, and {}. Add this, with a size for each N: {}", join(found),
+                     join(flags, " "));
 }
 
 }  // namespace npuc::frontend

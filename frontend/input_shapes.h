@@ -17,8 +17,8 @@ class InputShapes {
   // Nothing if a dimension stays open.
   std::optional<Shape> shape_of(const ValueInfo& info) const;
 
-  // Gives the flags that would pin these tensors.
-  [[noreturn]] void refuse_open(const std::vector<ValueInfo>& infos) const;
+  // A message with the flags that would pin these tensors.
+  std::string explain_open(const std::vector<ValueInfo>& infos) const;
 
  private:
   void take_sizes_from(const ValueInfo& input, const Shape& given);

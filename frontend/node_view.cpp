@@ -6,6 +6,11 @@
 
 namespace npuc::frontend {
 
+bool NodeView::has_input(size_t index) const {
+  inputs_asked_for_ = std::max(inputs_asked_for_, index + 1);
+  return index < inputs_.size() && inputs_[index] != nullptr;
+}
+
 Binding& NodeView::binding(size_t index) const {
   require(has_input(index), "input {} is missing", index);
   return *inputs_[index];
@@ -91,7 +96,9 @@ void NodeView::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) find_value(name);
 }
 
-void NodeView::refuse_unread_attributes() const {
+void NodeView::refuse_unread() const {
+  require(inputs_.size() <= inputs_asked_for_, "it has {} and takes at most {}", count_of(std::ssize(inputs_), "input"),
+          inputs_asked_for_);
   for (size_t index = 0; index < node_.attributes.size(); ++index) {
     const std::string& name = node_.attributes[index].name;
     // Tools keep their own notes under a leading underscore, and consumed_inputs was a hint about memory.

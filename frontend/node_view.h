@@ -36,7 +36,7 @@ class NodeView {
   // Operands
 
   size_t input_count() const { return inputs_.size(); }
-  bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
+  bool has_input(size_t index) const;
   ValueId input(size_t index = 0);  // Never encoded, and never float16.
   std::optional<ValueId> optional_input(size_t index);
   Values inputs();
@@ -87,9 +87,10 @@ class NodeView {
   // The attribute "axis", made non-negative for the first operand.
   int64_t axis(int64_t otherwise);
 
-  // An attribute that the importer neither reads nor ignores might change the result, so it is refused.
+  // An attribute that the importer neither reads nor ignores might change the result, so it is refused. So is an
+  // operand past the last that it asked for.
   void ignore(std::initializer_list<std::string_view> names);
-  void refuse_unread_attributes() const;
+  void refuse_unread() const;
 
   // Results
 
@@ -106,6 +107,7 @@ class NodeView {
   std::vector<Binding*> inputs_;
   Builder& builder_;
   std::vector<bool> is_read_;
+  mutable size_t inputs_asked_for_ = 0;
 };
 
 // Counts a negative axis from the end. Fails if it is out of range.

@@ -151,7 +151,7 @@ void Translator::run_op(const OnnxNode& node, const std::vector<Binding*>& input
   const OnnxNode resolved = scope.arguments != nullptr ? with_arguments(node, *scope.arguments) : OnnxNode{};
   NodeView view(scope.arguments != nullptr ? resolved : node, version, inputs, builder_);
   const Results results = (*find_importer(node))(view, builder_);
-  view.refuse_unread_attributes();
+  view.refuse_unread();
 
   const size_t count = results.is_sequence ? 1 : results.values.size();
   for (size_t index = count; index < node.outputs.size(); ++index) {

@@ -52,9 +52,10 @@ std::optional<ValueId> attention_bias(NodeView& node, Builder& b, const Shape& s
   const auto add = [&](ValueId term) { bias = bias ? b.binary(Kind::kAdd, *bias, term) : term; };
   if (const std::optional<ValueId> given = node.optional_input(3)) {
     ValueId mask = b.dtype(*given) == DataType::kBool ? hiding_unless(b, *given, dtype) : b.cast(*given, dtype);
-    if (b.rank(mask) > 0 && b.shape(mask).back() < scores[3]) {
+    const int64_t covered = b.rank(mask) > 0 ? b.shape(mask).back() : scores[3];
+    if (covered < scores[3] && node.opset() >= 24) {  // Before that, a short mask could only broadcast.
       Shape rest = b.shape(mask);
-      rest.back() = scores[3] - rest.back();
+      rest.back() = scores[3] - covered;
       mask = b.concat({mask, b.filled(rest, kHidden, dtype)}, b.rank(mask) - 1);
     }
     if (!broadcasts_to(b.shape(mask), scores)) {

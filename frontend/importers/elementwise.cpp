@@ -156,6 +156,13 @@ Importer bitwise(Kind kind) {
   };
 }
 
+Results import_bitwise_not(NodeView& node, Builder& b) {
+  const ValueId x = node.input();
+  if (b.dtype(x) == DataType::kBool) return b.unary(Function::kNot, x);
+  require(is_integer(b.dtype(x)), "it takes integers, not {}", to_string(node.type()));
+  return b.binary(Kind::kSub, b.cast(b.scalar(-1, DataType::kInt64), b.dtype(x)), x);
+}
+
 Results cast(NodeView& node, Builder& b, ElementType to) {
   node.ignore({"saturate", "round_mode"});  // For 8-bit floats.
   if (to == node.type()) return {b.add(ops::Reshape{node.shape()}, {node.input()}), to};
@@ -207,6 +214,7 @@ void add_elementwise_importers(Importers& table) {
   table["GreaterOrEqual"] = binary(Kind::kGreaterEqual);
   table["LessOrEqual"] = binary(Kind::kLessEqual);
   table["BitwiseAnd"] = bitwise(Kind::kAnd);
+  table["BitwiseNot"] = import_bitwise_not;
   table["BitwiseOr"] = bitwise(Kind::kOr);
   table["BitwiseXor"] = bitwise(Kind::kXor);
   table["Max"] = extremum(Kind::kMax);

@@ -84,6 +84,18 @@ Results import_upsample(NodeView& node, Builder& b) {
   return down == scales ? shrunk : resized(shrunk, up, Resize::Rounding::kFloor);
 }
 
+// ONNX's text aligns the corners of the result. Its own tests align those of the unrounded size.
+void refuse_fractional_corners(const Resize& resize, const Shape& input) {
+  if (resize.coordinates != Resize::Coordinates::kAlignCorners) return;
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    const float unrounded = static_cast<float>(input[axis]) * resize.scales[axis];
+    require(resize.sizes[axis] < 2 || std::abs(unrounded / static_cast<float>(resize.sizes[axis]) - 1) < 1e-6F,
+            "its scale makes axis {} {} long, and runtimes disagree on what align_corners then means; give it sizes "
+            "instead of scales (in PyTorch, size= instead of scale_factor=)",
+            axis, unrounded);
+  }
+}
+
 Results import_resize(NodeView& node, Builder& b) {
   if (node.opset() < 11) return import_upsample(node, b);
   static constexpr auto kPolicies = std::to_array<std::string_view>({"stretch", "not_larger", "not_smaller"});
@@ -104,6 +116,7 @@ Results import_resize(NodeView& node, Builder& b) {
   require(has_elements(node, 2) != has_elements(node, 3), "it needs either scales or sizes");
   if (has_elements(node, 2)) {
     set_scales(resize, axes, node.constant(2, "scales").to_floats());
+    refuse_fractional_corners(resize, node.shape());
   } else {
     set_sizes(resize, axes, node.constant_ints(3, "sizes"), policy);
   }

@@ -95,6 +95,24 @@ Results import_conv_transpose(NodeView& node, Builder& b) {
   return b.add(op, node.inputs());
 }
 
+// Depthwise over the past and the input. The end of the two is the next call's past.
+Results import_causal_conv(NodeView& node, Builder& b) {
+  static constexpr auto kActivations = std::to_array<std::string_view>({"none", "silu", "swish"});
+  require(node.rank(0) == 3 && node.rank(1) == 3, "its input and its weight need rank 3");
+  const Shape past_shape = {node.shape()[0], node.shape()[1], node.shape(1)[2] - 1};
+  const ValueId past = node.has_input(3) ? node.input(3) : b.filled(past_shape, 0, b.dtype(node.input()));
+  if (b.shape(past) != past_shape)
+    fail("its past has shape {} and needs {}", to_string(b.shape(past)), to_string(past_shape));
+  const ValueId whole = past_shape[2] > 0 ? b.concat({past, node.input()}, 2) : node.input();
+  Values inputs = {whole, node.input(1)};
+  if (node.has_input(2)) inputs.push_back(node.input(2));
+  ValueId result = b.add(ops::Conv{ops::Window::plain(1), node.shape()[1]}, inputs);
+  if (node.choice("activation", kActivations, 0) != 0) {
+    result = b.binary(Builder::Kind::kMul, result, b.unary(ops::Unary::Kind::kSigmoid, result));
+  }
+  return Values{result, b.slice(whole, 2, node.shape()[2], b.shape(whole)[2])};
+}
+
 Results import_max_pool(NodeView& node, Builder& b) {
   ops::Pool pool = pool_of(node, ops::Pool::Kind::kMax, node.shape());
   const bool column_major = node.flag("storage_order");
@@ -146,6 +164,7 @@ void add_window_importers(Importers& table) {
   using enum ops::Pool::Kind;
   table["Conv"] = [](NodeView& node, Builder& b) { return convolve(node, b, node.inputs()); };
   table["ConvTranspose"] = import_conv_transpose;
+  table["CausalConvWithState"] = import_causal_conv;
   table["MaxPool"] = import_max_pool;
   table["AveragePool"] = pool(kAverage);
   table["LpPool"] = pool(kLp);
