@@ -36,6 +36,16 @@ std::optional<ValueId> expand(Patch& patch, const ops::Unary& unary, ValueId x) 
                         add_binary(patch, Binary::kAdd, add_unary(patch, Unary::kAbs, x), number(1)));
     case Unary::kMish:
       return add_binary(patch, Binary::kMul, x, add_unary(patch, Unary::kTanh, add_unary(patch, Unary::kSoftplus, x)));
+    case Unary::kIsInf:
+      return add_binary(patch, Binary::kEqual, add_unary(patch, Unary::kAbs, x), number(ops::Bounds::kInfinity));
+    case Unary::kAsin: {
+      if (patch.type(x).encoding) return std::nullopt;
+      const ValueId below = add_binary(patch, Binary::kSub, number(1), x);
+      const ValueId squared_cosine =
+          add_binary(patch, Binary::kMul, below, add_binary(patch, Binary::kAdd, x, number(1)));
+      const ValueId tangent = add_binary(patch, Binary::kDiv, x, add_unary(patch, Unary::kSqrt, squared_cosine));
+      return add_unary(patch, Unary::kAtan, tangent);
+    }
     case Unary::kCelu: {
       if (!(unary.alpha > 0)) return std::nullopt;
       const ValueId scaled = unary.alpha == 1 ? x : add_binary(patch, Binary::kDiv, x, number(unary.alpha));

@@ -62,6 +62,9 @@ std::vector<Pass> lowering_passes(const Target& target) {
   passes.push_back({"cancel-transposes",
                     [target](Graph& graph, Report& /*unused*/) { return lowering::cancel_transposes(graph, target); }});
   passes.push_back(rewrite_pass("transposes-as-reshapes", transpose_as_reshape));
+  passes.push_back(rewrite_pass("pad-by-joining", [target](const Graph& graph, const Node& node) {
+    return lowering::pad_by_joining(graph, node, target);
+  }));
   passes.push_back({"narrow-int64",
                     [target](Graph& graph, Report& /*unused*/) { return lowering::narrow_int64(graph, target); },
                     kRequired});

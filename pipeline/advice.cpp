@@ -79,6 +79,15 @@ std::vector<size_t> float_regions(const Graph& graph) {
   return region;
 }
 
+// Quantized weights or a uint8 camera frame alone do not make a float graph a quantized one.
+bool computes_quantized_values(const Graph& graph) {
+  const std::vector<NodeId> nodes = graph.sorted_nodes();
+  return std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) {
+    const Node& node = graph.node(id);
+    return graph.encoding(node.output()) && !node.op.selects_values() && !node.op.is_on_stored_values();
+  });
+}
+
 void warn_of_float_islands(const Graph& graph, Report& report) {
   struct Island {
     Sources sources;
@@ -163,7 +172,7 @@ void warn_of_epsilon(const Graph& graph, const Node& node, Report& report) {
 void advise(const LoweredGraph& lowered, Report& report) {
   const Graph& graph = lowered.graph;
   warn_of_small_partitions(lowered, report);
-  warn_of_float_islands(graph, report);
+  if (computes_quantized_values(graph)) warn_of_float_islands(graph, report);
   for (const Partition& partition : lowered.partitions) {
     for (const PlacedNode& placed : partition.nodes) {
       const Node& node = graph.node(placed.id);

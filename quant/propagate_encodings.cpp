@@ -1,6 +1,6 @@
 // An op that only selects values and has an encoding on one side gets it on the other too, so that a Reshape or a
 // MaxPool that a quantizer skipped does not run in float. Exact: Q keeps order, and keeps what is already on its grid.
-// A clamp commutes with a Q after it for the same reason.
+// A clamp commutes with a Q after it for the same reason, and so do the steps of a Max or Min of many inputs.
 
 #include "ir/ops/elementwise.h"
 #include "quant/encodings.h"
@@ -31,9 +31,24 @@ RewriteResult propagate_backward(const Graph& graph, const Node& node) {
   return patch.rebuild(node, node.op, std::move(inputs));
 }
 
+bool is_extremum(const Node& node) {
+  const auto* binary = node.op.get_if<ops::Binary>();
+  return binary != nullptr && (binary->kind == ops::Binary::Kind::kMax || binary->kind == ops::Binary::Kind::kMin);
+}
+
+RewriteResult encode_earlier_step(const Graph& graph, const Node& node) {
+  const Node* earlier = graph.producer(node.input());
+  const std::optional<Encoding>& encoding = graph.encoding(node.output());
+  if (earlier == nullptr || !is_extremum(*earlier) || graph.sole_reader(node.input()) == nullptr) return kNoMatch;
+  if (!is_movable(encoding) || graph.encoding(node.input()) || !graph.encoding(earlier->input(1))) return kNoMatch;
+  Patch patch(graph, *earlier);
+  return patch.credit(node).rebuild(node, node.op, {patch.add(earlier->op, earlier->inputs, encoding), node.input(1)});
+}
+
 }  // namespace
 
 RewriteResult propagate_encodings(const Graph& graph, const Node& node) {
+  if (is_extremum(node)) return encode_earlier_step(graph, node);
   const auto* clamp = node.op.get_if<ops::Clamp>();
   if (clamp == nullptr && !node.op.selects_values()) {
     // Taking in the new Q at once lets an encoding climb a long chain in one pass.
