@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -42,3 +43,10 @@ def run(npuc: Path, context: Path, inputs: Path, *flags: Any) -> Arrays:
 
 def inspect(npuc: Path, context: Path) -> dict[str, Any]:
     return json.loads(call(npuc, "inspect", context, "--json"))["graphs"][0]
+
+
+def printed_cut(message: str) -> list[str]:
+    """The flags on the last line of a refusal."""
+    flags = shlex.split(message.strip().splitlines()[-1])
+    require(flags[0].startswith("--to"), f"the refusal offers no cut: {message.strip()}")
+    return flags
