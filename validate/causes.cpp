@@ -128,7 +128,12 @@ class Doctor {
 
   void note(const Replay::Step& step) {
     if (!holds_reals(step.exact.type)) return;
-    const Tensor exact = as_float32(step.exact);
+    Tensor exact = as_float32(step.exact);
+    if (replay_.storage(step.value).range().low == 0) {  // The encoding does a Relu's work, which is no error.
+      std::vector<float> values = exact.to_floats();
+      for (float& value : values) value = std::max(value, 0.0F);
+      exact = Tensor::of(exact.type.shape, values);
+    }
     const Difference rounding = Difference::between(exact.values<float>(), as_float32(step.held).values<float>());
     if (step.value != given_.layer.value && rounding.sqnr_db() < inner_db_) {
       inner_db_ = rounding.sqnr_db();
@@ -145,9 +150,11 @@ class Doctor {
         continue;
       }
       const double db = ratio_db(rounding.signal, replay_.rounding_noise(step, slot));
+      // Not simply the coarsest: a constant such as 0.25 may have a large step and lie exactly on it.
+      const double own_db = given_.figures.sums.own.sqnr_db();
       if (encoding->dtype == DataType::kInt32) {
         bias_db_ = std::min(bias_db_, db);
-      } else if (db < weights_.db) {
+      } else if (weights_.encoding == nullptr || std::abs(db - own_db) < std::abs(weights_.db - own_db)) {
         const bool is_weight = slot == 1 && ops::is_weighted(node.op);
         const Shape& shape = constant->type.shape;
         weights_ = {&*encoding, multiplies(node),

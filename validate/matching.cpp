@@ -24,7 +24,6 @@ constexpr int kLongestRescaling = 3;
 struct Candidate {
   Match match;
   double db = -kMostDb;
-  bool is_searched = false;
 };
 
 // Of a value that is taken to be rescaled.
@@ -34,26 +33,42 @@ struct Doubt {
   int layers = 0;
 };
 
+// Axes of size 1 do not count: a 1-D model that was made legal for HTP has one more.
+bool has_shape(const FloatTensor& tensor, Shape shape) {
+  Shape own = tensor.origin().shape;
+  std::erase(own, 1);
+  std::erase(shape, 1);
+  return own == shape;
+}
+
 class Matcher {
  public:
   Matcher(const Models& models, const FloatRun& sample)
       : models_(models), graph_(models.replay.graph()), sample_(sample) {
     for (const FloatTensor& tensor : models.reference.tensors()) {
-      if (holds_reals(type_of(tensor))) by_shape_[tensor.origin().shape].push_back(&tensor);
+      if (holds_reals(type_of(tensor))) by_size_[type_of(tensor).elements()].push_back(&tensor);
+    }
+    for (size_t index = 0; index < graph_.value_count(); ++index) {
+      for (const Origin& origin : graph_.origins(static_cast<ValueId>(index))) {
+        if (const FloatTensor* tensor = models.reference.find(origin.name)) reserved_.insert(tensor->value());
+      }
     }
   }
 
   Matches match() {
-    constexpr int kMostRounds = 3;
+    constexpr int kMostRounds = 4;
     for (int round = 1;; ++round) {
-      const size_t lessons = trusted_.size() + mistaken_.size();
+      const size_t trusted = trusted_.size();
       may_doubt_ = round < kMostRounds;
       matches_.assign(graph_.value_count(), {});
       doubts_.assign(graph_.value_count(), {});
       taken_.clear();
+      confirmed_.clear();
       models_.replay.run_all([&](ValueId value) { return models_.edges.real_input(sample_.inputs, value); },
                              [&](const Replay::Step& step) { return visit(step); });
-      if (trusted_.size() + mistaken_.size() == lessons || round == kMostRounds) return std::move(matches_);
+      const size_t released = std::erase_if(
+          reserved_, [&](ValueId value) { return wanted_.contains(value) && !confirmed_.contains(value); });
+      if ((trusted_.size() == trusted && released == 0) || round == kMostRounds) return std::move(matches_);
     }
   }
 
@@ -81,10 +96,11 @@ class Matcher {
     Candidate best;
     for (const Origin& origin : origins) {
       const FloatTensor* tensor = models_.reference.find(origin.name);
-      if (tensor == nullptr || tensor->origin().shape != origin.shape) continue;
+      if (tensor == nullptr || type_of(*tensor).elements() != type.elements()) continue;
       if (holds_reals(type_of(*tensor)) != holds_reals(type)) continue;
       const double db = std::max(nearness(*tensor, fingerprint(step.exact, origin)),
                                  nearness(*tensor, fingerprint(step.held, origin)));
+      if (db < kAlikeDb && !has_shape(*tensor, origin.shape)) continue;
       if (best.match.tensor == nullptr || db > best.db + kClearlyBetterDb) best = {{tensor, origin}, db};
     }
     return best;
@@ -97,7 +113,24 @@ class Matcher {
     return ratio_db(signal, models_.replay.rounding_noise(step));
   }
 
-  // Among equals, the first that no other value has taken.
+  // Whether Converts and views alone lead from the value to the tensor's namesake.
+  bool is_copied_to(ValueId start, const FloatTensor& tensor) const {
+    for (std::vector<ValueId> pending = {start}; !pending.empty();) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      for (const Origin& origin : graph_.origins(value)) {
+        const FloatTensor* named = models_.reference.find(origin.name);
+        if (named != nullptr && named->value() == tensor.value()) return true;
+      }
+      for (const Use use : graph_.uses(value)) {
+        const Node& reader = graph_.node(use.node);
+        if (is_view(reader) || reader.op.is<ops::Convert>()) pending.push_back(reader.output());
+      }
+    }
+    return false;
+  }
+
+  // Among equals, the first of its shape that no other value has taken.
   Candidate by_search(const Replay::Step& step) {
     Candidate best;
     std::set<std::pair<Shape, Ints>> tried;
@@ -107,15 +140,21 @@ class Matcher {
       if (std::ranges::all_of(values, [](float value) { return value == 0; })) continue;
       // A few numbers may well be near those of some tensor by chance.
       const double least = values.size() < 8 ? 4 * kAlikeDb : kAlikeDb;
-      for (const FloatTensor* tensor : by_shape_[origin.shape]) {
+      for (const FloatTensor* tensor : by_size_[element_count(origin.shape)]) {
         if (taken_.contains(tensor->value())) continue;
         const double db = nearness(*tensor, values);
-        if (db >= least && db > best.db) best = {{tensor, origin}, db, true};
+        const bool wins_tie = best.match.tensor != nullptr && db == best.db && has_shape(*tensor, origin.shape) &&
+                              !has_shape(*best.match.tensor, origin.shape);
+        if (db >= least && (db > best.db || wins_tie)) best = {{tensor, origin}, db};
       }
     }
     const bool is_near =
-        best.db >= kSurelyAlikeDb || (best.is_searched && best.db + kClearlyBetterDb >= expected_db(step));
-    return is_near ? best : Candidate{};
+        best.db >= kSurelyAlikeDb || (best.match.tensor != nullptr && multiplies(*graph_.producer(step.value)) &&
+                                      best.db + kClearlyBetterDb >= expected_db(step));
+    if (!is_near) return {};
+    wanted_.insert(best.match.tensor->value());
+    return reserved_.contains(best.match.tensor->value()) && !is_copied_to(step.value, *best.match.tensor) ? Candidate{}
+                                                                                                           : best;
   }
 
   // Whether the value has been through the clamp that follows its tensor: its encoding cuts where the clamp would, and
@@ -156,22 +195,19 @@ class Matcher {
   Candidate find(const Replay::Step& step) {
     const Node* node = graph_.producer(step.value);
     Candidate found = by_name(step);
+    bool is_inherited = false;
     const bool is_convert = node != nullptr && node->op.is<ops::Convert>();
     if (is_convert && matches_[index_of(node->input())] && found.db < kSurelyAlikeDb && !graph_.is_output(step.value)) {
       // It holds what its input holds, unless its own name says that its encoding does a clamp's work.
       const Match& before = *matches_[index_of(node->input())];
-      if (found.match.tensor == nullptr || found.match.tensor != models_.reference.after_clamp(*before.tensor)) {
-        found = {before, kMostDb};
-      }
+      is_inherited =
+          found.match.tensor == nullptr || found.match.tensor != models_.reference.after_clamp(*before.tensor);
+      if (is_inherited) found = {before, kMostDb};
     }
     if (!holds_reals(graph_.type(step.value))) return found;
-    // An earlier value was nearly this one, as a product is before its bias is added.
-    if (found.db >= kAlikeDb && !is_convert && !models_.replay.is_passed_on(step.value)) {
-      const auto taker = taken_.find(found.match.tensor->value());
-      if (taker != taken_.end() && taker->second) mistaken_.insert(*taker->second);
-    }
+    if (found.db >= kSurelyAlikeDb && !is_inherited) confirmed_.insert(found.match.tensor->value());
     if (models_.edges.name_of(step.value) != nullptr) return found;
-    if (found.db < kSurelyAlikeDb && !mistaken_.contains(step.value)) {
+    if (found.db < kSurelyAlikeDb) {
       const Candidate other = by_search(step);
       if (other.match.tensor != nullptr && other.db > found.db + kClearlyBetterDb) found = other;
     }
@@ -201,7 +237,7 @@ class Matcher {
     doubts_[index] = doubt_about(step, found);
     if (doubts_[index] || found.match.tensor == nullptr) return step.held;
     matches_[index] = found.match;
-    taken_.emplace(found.match.tensor->value(), found.is_searched ? std::optional(step.value) : std::nullopt);
+    taken_.insert(found.match.tensor->value());
     return models_.reference.read(sample_.activations, *found.match.tensor, found.match.layout,
                                   graph_.type(step.value));
   }
@@ -209,15 +245,20 @@ class Matcher {
   const Models& models_;
   const Graph& graph_;
   const FloatRun& sample_;
-  std::map<Shape, std::vector<const FloatTensor*>> by_shape_;
+  std::map<int64_t, std::vector<const FloatTensor*>> by_size_;
   std::map<const FloatTensor*, std::vector<float>> fingerprints_;
-  std::set<ValueId> trusted_;   // They were doubted in vain.
-  std::set<ValueId> mistaken_;  // They took another's tensor.
+  std::set<ValueId> trusted_;  // They were doubted in vain.
+
+  // The rest are values of the float graph. A tensor is kept for its namesake, since others may be very near it: a
+  // product before its bias, or the steps of a GRU. It is released if a search wanted it, and its namesake was not it.
+  std::set<ValueId> reserved_;
+  std::set<ValueId> wanted_;
+  std::set<ValueId> confirmed_;
+  std::set<ValueId> taken_;
 
   bool may_doubt_ = true;
   Matches matches_;
   std::vector<std::optional<Doubt>> doubts_;
-  std::map<ValueId, std::optional<ValueId>> taken_;  // Of the float graph, with the value that searched for it.
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 """The figures, against the same ones from ONNX Runtime's tensors, and the options that judge them."""
 
+import itertools
+
 import numpy as np
 import onnx
 import pytest
 
-from tests.validate.models import IMAGES, activations, classifier, make_model, node, quantized, random, renamed
+from tests.validate.models import IMAGES, activations, classifier, command, make_model, node, quantized, random, renamed
 
 FLOAT = classifier()
 QUANTIZED = quantized(FLOAT, IMAGES)
@@ -90,6 +92,32 @@ def test_tensors_are_found_under_other_names(report, keep_relu, is_misleading):
     found = report(FLOAT, other, IMAGES)
     assert found["layers"] == report(FLOAT, model, IMAGES)["layers"]
     assert is_misleading or "by its position" in found["warnings"][0]
+
+
+def test_a_1d_model_is_matched_with_its_legal_2d_form(npuc, report, tmp_path):
+    data = {"x": random(3, 1, 4, 30)}
+    nodes = [node("Conv", ["x", "w"], "conv"), node("Tanh", ["conv"], "tanh"), node("Conv", ["tanh", "v"], "y")]
+    model = make_model(nodes, {"x": data["x"][0]}, ["y"], {"w": random(6, 4, 3) / 4, "v": random(2, 6, 3)})
+    onnx.save(quantized(model, data), tmp_path / "1d.onnx")
+    command(npuc, "compile", "1d.onnx", "-o", "1d.npuc", "--emit-onnx", "2d.onnx", cwd=tmp_path)
+    found = report(model, onnx.load(tmp_path / "2d.onnx"), data)
+    assert found["layers"] == report(model, quantized(model, data), data)["layers"]
+
+
+def test_an_early_step_is_not_taken_for_the_result_that_it_is_near(report):
+    data = {"x": random(3, 1, 60)}
+    names = ["x", *(f"step{i}" for i in range(8)), "scaled"]
+    steps = [node("Mul", [before, f"{after}.c"], after) for before, after in itertools.pairwise(names)]
+    whole, unrolled = (
+        make_model([*nodes, node("Tanh", ["scaled"], "y")], {"x": data["x"][0]}, ["y"], constants)
+        for nodes, constants in (
+            ([node("Mul", ["x", "c"], "scaled")], {"c": np.float32(1.005**9)}),
+            (steps, {f"{name}.c": np.float32(1.005) for name in names[1:]}),
+        )
+    )
+    found = report(whole, quantized(unrolled, data, np.uint16), data)
+    assert [layer["tensor"] for layer in found["layers"] if layer["own"]["sqnr_db"] > 70] == ["x", "scaled", "y"]
+    assert found["unmatched"]["quantized"] == names[1:-1]
 
 
 def test_a_tensor_that_equalization_rescaled_is_listed_and_not_blamed(report):
