@@ -85,7 +85,7 @@ void encode_weights(Graph& graph, Calibration& calibration, const Widths& widths
           graph.add_constant(job.result->weight, graph.value_name(graph.node(job.nodes[0]).input(1)));
       for (const NodeId id : job.nodes) {
         graph.set_input({id, 1}, weight);
-        correct_bias(graph, graph.node(id), job.result->mean_error);
+        if (job.result->mean_errors.contains(id)) correct_bias(graph, graph.node(id), job.result->mean_errors.at(id));
       }
     }
   }

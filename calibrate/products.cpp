@@ -98,8 +98,16 @@ int64_t Product::weight_offset(const Block& block, int64_t output, int64_t colum
   return filter * element_count(kernel_) + taps[column % taps.size()].index;
 }
 
-void Product::gather(const Tensor& data, int64_t sample, int64_t sample_count, std::vector<PatchRows>& patches) const {
-  if (phases_.empty() || data.type.elements() == 0) return;
+std::vector<double> Product::mean_for(NodeId node, const Block& block) const {
+  const Phase& phase = phases_[block.phase];
+  const auto found = phase.by_node.find(node);
+  if (found == phase.by_node.end()) return std::vector<double>(block.moments.mean.size());
+  const auto first = found->second.mean.begin() + block.first_input * std::ssize(phase.taps);
+  return {first, first + std::ssize(block.moments.mean)};
+}
+
+Patches Product::gather(NodeId node, const Tensor& data, int64_t sample, int64_t sample_count) const {
+  if (phases_.empty() || data.type.elements() == 0) return {node};
   const std::vector<float> decoded = data.type.encoding ? data.to_floats() : std::vector<float>();
   const std::span<const float> values = data.type.encoding ? decoded : data.values<float>();
   const Shape size(data.type.shape.end() - 1 - std::ssize(kernel_), data.type.shape.end() - 1);
@@ -111,12 +119,11 @@ void Product::gather(const Tensor& data, int64_t sample, int64_t sample_count, s
   const int64_t total = std::ssize(values) / channels_ / element_count(size) * per_image;
   const int64_t wanted = std::max(kFewestRows, kRowsPerColumn * longest_block_);
   const int64_t count = std::min(total, ceil_div(wanted, sample_count * std::ssize(nodes_)));
-  patches.resize(phases_.size());
+  std::vector<PatchRows> patches(phases_.size());
   for (size_t phase = 0; phase < phases_.size(); ++phase) {
     const std::vector<Tap>& taps = phases_[phase].taps;
-    size_t row = patches[phase].size();
-    patches[phase].resize(row + count * columns(phases_[phase]));
-    for (int64_t index = 0; index < count; ++index, row += columns(phases_[phase])) {
+    patches[phase].resize(count * columns(phases_[phase]));
+    for (int64_t index = 0, row = 0; index < count; ++index, row += columns(phases_[phase])) {
       const int64_t position = spread_position(index, count, total, sample);
       const Ints at = coordinates_of(position % per_image, positions);
       for (size_t tap = 0; tap < taps.size(); ++tap) {
@@ -133,14 +140,18 @@ void Product::gather(const Tensor& data, int64_t sample, int64_t sample_count, s
       }
     }
   }
+  return {node, std::move(patches)};
 }
 
-void Product::add(const std::vector<PatchRows>& patches) {
-  if (patches.empty()) return;
-  for (size_t phase = 0; phase < phases_.size(); ++phase) {
-    PatchRows& pending = phases_[phase].pending;
-    pending.reserve(pending.size() + patches[phase].size());
-    pending.insert(pending.end(), patches[phase].begin(), patches[phase].end());
+void Product::add(const Patches& patches) {
+  if (patches.by_phase.empty()) return;
+  for (size_t index = 0; index < phases_.size(); ++index) {
+    Phase& phase = phases_[index];
+    const PatchRows& rows = patches.by_phase[index];
+    phase.pending.insert(phase.pending.end(), rows.begin(), rows.end());
+    Moments& own = phase.by_node[patches.node];
+    own.mean.resize(columns(phase));
+    own.add(rows.data(), std::ssize(rows) / columns(phase), columns(phase));
   }
   if (std::ssize(phases_[0].pending) >= kRowsPerUpdate * columns(phases_[0])) finish();
 }

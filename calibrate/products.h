@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,12 @@ namespace npuc::calibrate {
 
 // Patches of input, a row each, with columns by channel and then by tap.
 using PatchRows = std::vector<float>;
+
+// Some of what one node read from one sample.
+struct Patches {
+  NodeId node;
+  std::vector<PatchRows> by_phase;
+};
 
 enum class Detail : uint8_t { kNone, kMeans, kCovariances };
 
@@ -24,7 +31,7 @@ class Product {
     int64_t outputs;
     int64_t first_input;
     int64_t inputs;
-    Moments moments;  // A column for each input and tap.
+    Moments moments;  // Over all the nodes, with a column for each input and tap.
   };
 
   Product(const Graph& graph, const Node& first, Detail detail);
@@ -41,9 +48,12 @@ class Product {
   // Each output position belongs to one of this many phases. They share the bias.
   int64_t phase_count() const { return phase_count_; }
 
-  // Appends one sample's share of the patches, for each phase. The data is channels last.
-  void gather(const Tensor& data, int64_t sample, int64_t sample_count, std::vector<PatchRows>& patches) const;
-  void add(const std::vector<PatchRows>& patches);
+  // The mean of each of the block's columns for one node, whose input may be quite unlike the others'.
+  std::vector<double> mean_for(NodeId node, const Block& block) const;
+
+  // One sample's share of the patches. The data is channels last.
+  Patches gather(NodeId node, const Tensor& data, int64_t sample, int64_t sample_count) const;
+  void add(const Patches& patches);
   void finish();
 
  private:
@@ -54,6 +64,7 @@ class Product {
   struct Phase {
     std::vector<Tap> taps;
     PatchRows pending;
+    std::map<NodeId, Moments> by_node;
   };
 
   void list_taps();

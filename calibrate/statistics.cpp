@@ -106,19 +106,21 @@ void fill_bins(const Graph& graph, const Samples& samples, Runner& runner, Stati
   }
   std::mutex mutex;
   const int64_t count = for_each_sample(samples, [&](const Sample& sample) -> Merge {
-    std::vector<std::vector<PatchRows>> patches(products.size());
-    runner.run(sample, {[&](ValueId value, const Tensor& tensor) {
-                          if (is_measured(graph, value))
-                            count_values(tensor.values<float>(), statistics.values[index_of(value)], mutex);
-                        },
-                        [&](NodeId node, const Tensor& tensor) {
-                          if (const std::optional<size_t> index = products.index_for(node)) {
-                            products[*index].gather(tensor, sample.index, statistics.samples, patches[*index]);
-                          }
-                        }});
+    std::vector<std::vector<Patches>> patches(products.size());
+    runner.run(sample,
+               {[&](ValueId value, const Tensor& tensor) {
+                  if (is_measured(graph, value))
+                    count_values(tensor.values<float>(), statistics.values[index_of(value)], mutex);
+                },
+                [&](NodeId node, const Tensor& tensor) {
+                  if (const std::optional<size_t> index = products.index_for(node)) {
+                    patches[*index].push_back(products[*index].gather(node, tensor, sample.index, statistics.samples));
+                  }
+                }});
     return [&, patches = std::move(patches)] {
-      validation::for_each_index(products.size(), samples.threads,
-                                 [&](size_t index) { products[index].add(patches[index]); });
+      validation::for_each_index(products.size(), samples.threads, [&](size_t index) {
+        for (const Patches& some : patches[index]) products[index].add(some);
+      });
     };
   });
   require(count == statistics.samples, "the calibration data had {} when first read, and {} when read again",

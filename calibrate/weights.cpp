@@ -6,6 +6,7 @@
 
 #include "ir/ops/weighted.h"
 #include "rewrite/tensor_views.h"
+#include "support/interruption.h"
 
 namespace npuc::calibrate {
 namespace {
@@ -71,6 +72,15 @@ Encoding in_blocks(Encoding encoding, const Tensor& weight, int64_t block_size, 
   return encoding;
 }
 
+void add_mean_errors(const std::vector<double>& mean, const std::vector<double>& errors, int64_t phases,
+                     std::span<double> sums) {
+  for (size_t column = 0; column < mean.size(); ++column) {
+    const double share = mean[column] / static_cast<double>(phases);
+    for (size_t output = 0; output < sums.size(); ++output)
+      sums[output] += share * errors[column * sums.size() + output];
+  }
+}
+
 int64_t output_channels(const Product& product) {
   const Shape& shape = product.weight().type.shape;
   return product.op().is<ops::ConvTranspose>() ? shape[1] * ops::groups_of(product.op()) : shape[0];
@@ -129,9 +139,10 @@ RoundedWeight round_weight(const Product& product, const Encoding& encoding, boo
     stored[i] = static_cast<int64_t>(std::clamp(std::nearbyint(values[i] / steps[i]), least, most));
   }
 
-  std::vector<double> mean_error(output_channels(product));
+  std::map<NodeId, std::vector<double>> mean_errors;
   for (const Product::Block& block : product.blocks()) {
     const Moments& inputs = block.moments;
+    check_interruption();
     if (inputs.count == 0) continue;
     Ints offsets;
     const int64_t output_stride = product.weight_offset(block, 1, 0) - product.weight_offset(block, 0, 0);
@@ -151,13 +162,17 @@ RoundedWeight round_weight(const Product& product, const Encoding& encoding, boo
       const std::vector<float> multiples = round_with_feedback(problem, inputs);
       for (size_t i = 0; i < offsets.size(); ++i) stored[offsets[i]] = static_cast<int64_t>(multiples[i]);
     }
-    for (size_t i = 0; corrects_bias && i < offsets.size(); ++i) {
-      const double error = values[offsets[i]] - static_cast<double>(stored[offsets[i]]) * steps[offsets[i]];
-      mean_error[block.first_output + i % block.outputs] +=
-          error * inputs.mean[i / block.outputs] / static_cast<double>(product.phase_count());
+    if (!corrects_bias) continue;
+    std::vector<double> errors;
+    for (const int64_t offset : offsets)
+      errors.push_back(values[offset] - static_cast<double>(stored[offset]) * steps[offset]);
+    for (const NodeId node : product.nodes()) {
+      mean_errors[node].resize(output_channels(product));
+      add_mean_errors(product.mean_for(node, block), errors, product.phase_count(),
+                      std::span(mean_errors[node]).subspan(block.first_output, block.outputs));
     }
   }
-  return {Tensor::from_integers(type, stored), std::move(mean_error)};
+  return {Tensor::from_integers(type, stored), std::move(mean_errors)};
 }
 
 }  // namespace npuc::calibrate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "calibrate/products.h"
@@ -20,7 +21,9 @@ Encoding choose_weight_encoding(const Product& product, const WeightFormat& form
 
 struct RoundedWeight {
   Tensor weight;
-  std::vector<double> mean_error;  // For each output channel, what the rounding takes from the sum on average.
+
+  // For each output channel, what the rounding takes from a node's sum on average. None without bias correction.
+  std::map<NodeId, std::vector<double>> mean_errors;
 };
 
 // With error feedback where the product has covariances, and otherwise to the nearest.
