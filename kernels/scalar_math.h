@@ -16,6 +16,7 @@ inline constexpr float kRoundingShift = 12582912.0F;
 inline constexpr float kLn2High = 0.693359375F;
 inline constexpr float kLn2Low = static_cast<float>(0.6931471805599453 - 0.693359375);
 
+inline constexpr float kLog2E = 1.44269504F;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Horner's rule, with the constant term first.
@@ -33,7 +34,7 @@ inline float exp(float x) {
   constexpr float kOverflow = 89;
   const float above = x < kUnderflow ? kUnderflow : x;
   const float bounded = above > kOverflow ? kOverflow : above;
-  const float shifted = bounded * 1.44269504F + kRoundingShift;
+  const float shifted = bounded * kLog2E + kRoundingShift;
   const float n = shifted - kRoundingShift;
   const float r = (bounded - n * kLn2High) - n * kLn2Low;
   const float series = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);

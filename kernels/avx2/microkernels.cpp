@@ -12,6 +12,7 @@ struct Avx2 {
   static constexpr const char* kName = "avx2";
   static constexpr int kVectorBytes = 32;
   static constexpr bool kHasMasks = false;
+  static constexpr bool kHasFma = true;
   static constexpr int kSums = 12;
   static constexpr int kPanelsAtOnce = 1;
   static constexpr int kRows = 6;

@@ -12,6 +12,7 @@ struct Avx512Instructions {
   static constexpr const char* kName = "avx512";
   static constexpr int kVectorBytes = 64;
   static constexpr bool kHasMasks = true;
+  static constexpr bool kHasFma = true;
   static constexpr int kSums = 24;
   static constexpr int kPanelsAtOnce = 2;
   static constexpr int kRows = 6;

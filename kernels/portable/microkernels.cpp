@@ -8,6 +8,7 @@ struct Portable {
   static constexpr const char* kName = "portable";
   static constexpr int kVectorBytes = 16;
   static constexpr bool kHasMasks = false;
+  static constexpr bool kHasFma = false;
   static constexpr int kSums = 8;
   static constexpr int kPanelsAtOnce = 1;
   static constexpr int kRows = 4;

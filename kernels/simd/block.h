@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/scalar_math.h"
 #include "kernels/simd/microkernels.h"
@@ -11,14 +12,14 @@
 //
 // An instruction set is a struct with internal linkage, so that every template here has internal linkage too. It has:
 //
-//   kName, kVectorBytes, kHasMasks
+//   kName, kVectorBytes, kHasMasks, kHasFma
 //   kSums, kPanelsAtOnce, kRows                         A Gemm's largest tile: in vectors, in blocks, and in rows.
 //   Ints load_bytes(p), Ints load_shorts(p)             Zero-extended.
 //   Shorts widen_bytes(p)                               Likewise.
 //   Ints broadcast(p)                                   Four bytes, at any address, in every lane.
 //   Doubles load_as_doubles(p), to_floats(low, high)    From int32, and from doubles.
 //   Ints to_bytes(low, high), to_shorts(low, high)      Packed from the start. The values are in range.
-//   multiply_add(a, b, sum)                             Of floats and of doubles, fused or not.
+//   multiply_add(a, b, sum)                             Of floats and of doubles. With kHasFma it rounds once.
 //   Ints dot_pairs(sum, a, b)                           Two int16 products in each lane. It wraps.
 // and, if it has the instructions:
 //   Ints dot_quads(sum, unsigned_a, signed_b)           Four byte products in each lane.
@@ -34,6 +35,12 @@ struct VectorOf {
 
 template <class T, int Bytes>
 using Vector = typename VectorOf<T, Bytes>::Type;
+
+// Calls visit(i) for i from 0 to Count, written out, so that arrays of vectors stay in registers.
+template <int Count, class Visit>
+[[gnu::always_inline]] inline void unrolled(Visit visit) {
+  [&]<int... I>(std::integer_sequence<int, I...>) { (visit(I), ...); }(std::make_integer_sequence<int, Count>{});
+}
 
 // In place of a Width, for a loop that is not worth a copy for each.
 inline constexpr auto kAnyWidth = static_cast<Width>(3);
@@ -160,7 +167,10 @@ struct Blocks {
           rounded_zero_(splat(std::bit_cast<int32_t>(math::kRoundingShift) - format.zero)),
           scale_(splat(format.scale)),
           least_(splat(format.least)),
-          most_(splat(format.most)) {}
+          most_(splat(format.most)),
+          reciprocal_(splat(1 / format.scale)),
+          least_real_(least_ * scale_),
+          most_real_(most_ * scale_) {}
 
     bool is_float() const { return width() == Width::kFloat; }
     int64_t bytes() const { return is_float() ? 4 : static_cast<int64_t>(width()); }
@@ -214,21 +224,35 @@ struct Blocks {
     // Quantizer::store, on integers.
     template <class Count>
     void store_steps(std::byte* row, int64_t first, Count count, Floats low, Floats high) const {
-      store_stored(row, first, count, stored(low), stored(high));
+      store_each(row, first, count, low, high, [&](Floats x) { return rounded(smaller(larger(x, least_), most_)); });
     }
 
+    // Quantizer::quantize. Clamping before the division gives the same integer, and keeps infinities out of it.
     template <class Count>
     void store(std::byte* row, int64_t first, Count count, Floats low, Floats high) const {
-      store_steps(row, first, count, is_float() ? low : low / scale_, is_float() ? high : high / scale_);
+      store_each(row, first, count, low, high,
+                 [&](Floats x) { return rounded(in_steps(smaller(larger(x, least_real_), most_real_))); });
     }
 
    private:
     Width width() const { return W == kAnyWidth ? width_ : W; }
 
-    Ints stored(Floats steps) const {
-      if (is_float()) return reinterpret_cast<Ints>(steps);
-      const Floats rounded = smaller(larger(steps, least_), most_) + math::kRoundingShift;
-      return (reinterpret_cast<Ints>(rounded) - rounded_zero_) ^ flip_;
+    template <class Count, class ToStored>
+    void store_each(std::byte* row, int64_t first, Count count, Floats low, Floats high, ToStored to_stored) const {
+      const auto stored = [&](Floats x) { return is_float() ? reinterpret_cast<Ints>(x) : to_stored(x); };
+      store_stored(row, first, count, stored(low), count > kLanes ? stored(high) : Ints{});
+    }
+
+    Ints rounded(Floats steps) const {
+      return (reinterpret_cast<Ints>(steps + math::kRoundingShift) - rounded_zero_) ^ flip_;
+    }
+
+    // A product by the rounded reciprocal, corrected once by its exact remainder, is the correctly rounded quotient
+    // (Markstein's method), and is several times faster. kScaleLimit keeps the remainder from underflowing.
+    Floats in_steps(Floats real) const {
+      if constexpr (!Isa::kHasFma) return real / scale_;
+      const Floats estimate = real * reciprocal_;
+      return Isa::multiply_add(Isa::multiply_add(estimate, -scale_, real), reciprocal_, estimate);
     }
 
     Width width_;
@@ -239,6 +263,9 @@ struct Blocks {
     Floats scale_;
     Floats least_;
     Floats most_;
+    Floats reciprocal_;
+    Floats least_real_;
+    Floats most_real_;
   };
 };
 

@@ -22,27 +22,24 @@ class Gemms {
   template <Arithmetic A>
   static void gemm(const Gemm& gemm) {
     constexpr int64_t kPanels = is_depthwise(A) ? 1 : Isa::kPanelsAtOnce;
-    const int64_t tiles = (gemm.rows + Isa::kRows - 1) / Isa::kRows;
-    Batch batch{.panel_bytes = gemm.panel_bytes,
-                .ahead_step = static_cast<uintptr_t>((kPanels * 2 * kVectorBytes + tiles - 1) / tiles)};
+    Batch batch{.panel_bytes = gemm.panel_bytes};
     for (int64_t column = 0; column < gemm.columns; column += kPanels * B::kLength) {
       const std::byte* panel = gemm.panels + column / B::kLength * gemm.panel_bytes;
       batch.data = gemm.data + (is_depthwise(A) ? column * (is_float(A) ? 4 : 2) : 0);
-      batch.ahead = reinterpret_cast<uintptr_t>(panel) + kPanels * gemm.panel_bytes;
       for (int64_t row = 0; row < gemm.rows; row += kBatchRows) {
         const Part stripe{panel, row, B::smaller(gemm.rows - row, kBatchRows), column,
                           B::smaller(gemm.columns - column, kPanels * B::kLength)};
         batch.data_offsets = gemm.data_offsets + row;
         batch.rows = stripe.rows;
-        batch.runs = gemm.runs;
-        batch.runs_end = gemm.runs + gemm.run_count;
         batch.weights = panel + kPanelWeights * B::kLength;
         prefetch_results(gemm, stripe);
         if constexpr (A == Arithmetic::kWidePairs || A == Arithmetic::kDepthwiseWidePairs) {
           wide_batch<A>(gemm, stripe, batch);
         } else {
           std::conditional_t<is_float(A), Floats, Ints> sums[kPanels * kPanelSums];
-          sum<A>(stripe, batch, sums);
+          batch.start = panel;
+          batch.start_panel_stride = gemm.panel_bytes;
+          sum<A>(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, batch, sums);
           for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, sums + at); });
         }
       }
@@ -80,38 +77,58 @@ class Gemms {
     }
   }
 
-  template <Arithmetic A, class Sums, size_t Count>
-  static void sum(const Part& stripe, Batch& batch, Sums (&sums)[Count]) {
+  // Adds these runs to the batch's start, and moves its weights past them. It takes a block of steps for all the tiles
+  // before the next, so that they read those weights from the first cache.
+  template <Arithmetic A, class Sums>
+  static void sum(const Gemm& gemm, const Part& stripe, const Run* run, const Run* end, Batch& batch, Sums* sums) {
     using Loops = GemmSums<Isa, Sums, A == Arithmetic::kQuads>;
-    if (batch.runs == batch.runs_end) {
-      std::memset(sums, 0, sizeof(sums));
-    } else if constexpr (is_depthwise(A)) {
-      Loops::depthwise(batch, sums);
-    } else {
-      Loops::dense(batch, (stripe.columns + B::kLanes - 1) / B::kLanes, sums);
+    batch.start_row_stride = 0;
+    if (run == end) {
+      for_each_panel(gemm, stripe, [&](const Part& /*part*/, int64_t at) {
+        const std::byte* start = batch.start + at / kPanelSums * batch.start_panel_stride;
+        for (int64_t row = 0; row < stripe.rows; ++row) std::memcpy(sums + at + 2 * row, start, 2 * sizeof(Sums));
+      });
+    }
+    while (run != end) {
+      int64_t steps = 0;
+      batch.runs = run;
+      for (; run != end && (is_depthwise(A) || steps + run->steps <= kLongestRun); ++run) steps += run->steps;
+      batch.runs_end = run;
+      const std::byte* const after = batch.weights + steps * 2 * kVectorBytes;
+      if constexpr (is_depthwise(A)) {
+        Loops::depthwise(batch, sums);
+      } else {
+        const bool is_last = run == gemm.runs + gemm.run_count;
+        const bool has_next = stripe.first_column + stripe.columns < gemm.columns;
+        batch.next_weights = is_last ? stripe.panel + (has_next ? Isa::kPanelsAtOnce * gemm.panel_bytes : 0) : after;
+        Loops::dense(batch, (stripe.columns + B::kLanes - 1) / B::kLanes, sums);
+      }
+      batch.weights = after;
+      batch.start = reinterpret_cast<const std::byte*>(sums);
+      batch.start_panel_stride = kPanelSums * kVectorBytes;
+      batch.start_row_stride = 2 * kVectorBytes;
     }
   }
 
   // Sums the runs up to each flush, and adds them to doubles.
   template <Arithmetic A>
   static void wide_batch(const Gemm& gemm, const Part& stripe, Batch& batch) {
+    static constexpr Ints kZeros[2] = {};
     Ints sums[Isa::kPanelsAtOnce * kPanelSums];
     Doubles totals[2 * Isa::kPanelsAtOnce * kPanelSums];
-    const Run* const end = batch.runs_end;
+    const Run* const end = gemm.runs + gemm.run_count;
+    const Run* run = gemm.runs;
     do {
-      int64_t steps = 0;
+      const Run* const first = run;
       double factor = 0;
-      for (batch.runs_end = batch.runs; batch.runs_end != end && factor == 0; ++batch.runs_end) {
-        steps += batch.runs_end->steps;
-        factor = batch.runs_end->flush;
-      }
-      sum<A>(stripe, batch, sums);
+      while (run != end && factor == 0) factor = run++->flush;
+      batch.start = reinterpret_cast<const std::byte*>(kZeros);
+      batch.start_panel_stride = 0;
+      sum<A>(gemm, stripe, first, run, batch, sums);
       for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) {
-        flush(part, sums + at, factor, batch.runs == gemm.runs, totals + 2 * at);
+        flush(part, sums + at, factor, first == gemm.runs, totals + 2 * at);
       });
-      batch.weights += steps * 2 * kVectorBytes;
-      batch.runs = batch.runs_end;
-    } while (batch.runs != end);
+    } while (run != end);
     for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, totals + 2 * at); });
   }
 
@@ -151,19 +168,17 @@ class Gemms {
     const typename B::template Codec<W> codec(gemm.format);
     const Floats least = B::splat(gemm.format.least);
     const Floats most = B::splat(gemm.format.most);
-    const auto biases = B::template read<typename B::template Block<Sums>>(part.panel);
     const auto multipliers =
         B::template read<typename B::template Block<Floats>>(part.panel + kPanelMultipliers * B::kLength);
 
     // A clamped float, or steps of the output.
     const auto result = [&](int64_t row, int vector) {
       const Floats multiplier = vector == 0 ? multipliers.low : multipliers.high;
-      const Sums bias = vector == 0 ? biases.low : biases.high;
       const int64_t at = 2 * row + vector;
       if constexpr (std::is_same_v<Sums, Floats>) {
-        return B::smaller(most, B::larger(least, sums[at] + bias));
+        return B::smaller(most, B::larger(least, sums[at]));
       } else if constexpr (std::is_same_v<Sums, Ints>) {
-        return __builtin_convertvector(wrapping_sum(sums[at], bias), Floats) * multiplier;
+        return __builtin_convertvector(sums[at], Floats) * multiplier;
       } else {
         return Isa::to_floats(sums[2 * at], sums[2 * at + 1]) * multiplier;
       }
@@ -177,11 +192,6 @@ class Gemms {
     };
     if (part.columns == B::kLength) return store(typename B::Whole{}, 1);
     part.columns > B::kLanes ? store(part.columns, 1) : store(part.columns, 0);
-  }
-
-  static Ints wrapping_sum(Ints a, Ints b) {
-    using Unsigned = Vector<uint32_t, kVectorBytes>;
-    return reinterpret_cast<Ints>(reinterpret_cast<Unsigned>(a) + reinterpret_cast<Unsigned>(b));
   }
 };
 

@@ -22,17 +22,13 @@ struct Batch {
   const Run* runs_end;
   const std::byte* weights;
   int64_t panel_bytes;
+  const std::byte* next_weights;  // As many are prefetched meanwhile.
 
-  // Weights that are needed later, of which a little is prefetched at each step.
-  uintptr_t ahead;
-  uintptr_t ahead_step;
+  // What the sums start from, with strides in bytes: biases, zeros or earlier sums.
+  const std::byte* start;
+  int64_t start_panel_stride;
+  int64_t start_row_stride;
 };
-
-// Calls visit(i) for i from 0 to Count, written out, so that arrays of vectors stay in registers.
-template <int Count, class Visit>
-[[gnu::always_inline]] inline void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>) { (visit(I), ...); }(std::make_integer_sequence<int, Count>{});
-}
 
 // `Sums` is Floats or Ints. Sums go to [panel][kBatchRows][2] vectors.
 template <class Isa, class Sums, bool InQuads = false>
@@ -45,7 +41,7 @@ class GemmSums {
   static constexpr int kMostRows = 8;  // Each takes a general register.
 
  public:
-  static void dense(Batch& batch, int64_t vectors, Sums* sums) {
+  static void dense(const Batch& batch, int64_t vectors, Sums* sums) {
     if constexpr (Isa::kPanelsAtOnce > 1) {
       if (vectors == 4) return dense_tiles<4>(batch, sums);
       if (vectors == 3) return dense_tiles<3>(batch, sums);
@@ -53,13 +49,14 @@ class GemmSums {
     vectors == 2 ? dense_tiles<2>(batch, sums) : dense_tiles<1>(batch, sums);
   }
 
+  // All rows have the same start.
   static void depthwise(const Batch& batch, Sums* sums) {
     depthwise_rows<1>(batch, depthwise_rows<Isa::kSums / 3>(batch, 0, sums), sums);
   }
 
  private:
   template <int Vectors>
-  static void dense_tiles(Batch& batch, Sums* sums) {
+  static void dense_tiles(const Batch& batch, Sums* sums) {
     constexpr int kRows = Isa::kSums / Vectors < kMostRows ? Isa::kSums / Vectors : kMostRows;
     int64_t row = dense_rows<kRows, Vectors>(batch, 0, sums);
     if (row < batch.rows) row = dense_rows<kRows / 2, Vectors>(batch, row, sums);
@@ -76,28 +73,34 @@ class GemmSums {
     }
   }
 
+  static Sums read_vector(const std::byte* first, int vector, int64_t panel_stride) {
+    return B::template read<Sums>(first + vector / 2 * panel_stride + vector % 2 * kVectorBytes);
+  }
+
   // Does as many whole tiles as there are from that row on, and gives the next row.
   template <int Rows, int Vectors>
-  [[gnu::flatten, gnu::noinline]] static int64_t dense_rows(Batch& batch, int64_t first, Sums* results) {
+  [[gnu::flatten, gnu::noinline]] static int64_t dense_rows(const Batch& batch, int64_t first, Sums* results) {
     for (; first + Rows <= batch.rows; first += Rows) {
       const std::byte* data[Rows];
       unrolled<Rows>([&](int row) { data[row] = batch.data + batch.data_offsets[first + row]; });
       Sums sums[Rows][Vectors];
-      unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors] = Sums{}; });
+      unrolled<Rows * Vectors>([&](int i) {
+        const std::byte* row = batch.start + (first + i / Vectors) * batch.start_row_stride;
+        sums[i / Vectors][i % Vectors] = read_vector(row, i % Vectors, batch.start_panel_stride);
+      });
       const std::byte* weights = batch.weights;
       const int64_t panel_bytes = batch.panel_bytes;
-      uintptr_t ahead = batch.ahead;
+      const int64_t own_vector = first / Rows % Vectors;  // Each tile prefetches one of every step.
+      const intptr_t ahead = reinterpret_cast<intptr_t>(batch.next_weights) - reinterpret_cast<intptr_t>(weights) +
+                             own_vector / 2 * panel_bytes + own_vector % 2 * kVectorBytes;
       const Run* run = batch.runs;
       do {
         const int64_t end = run->offset + int64_t{4} * run->steps;
         int64_t at = run->offset;
         do {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-          ahead += batch.ahead_step;
+          __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(weights) + ahead), 0, 2);
           Sums w[Vectors];
-          unrolled<Vectors>([&](int vector) {
-            w[vector] = B::template read<Sums>(weights + vector / 2 * panel_bytes + vector % 2 * kVectorBytes);
-          });
+          unrolled<Vectors>([&](int vector) { w[vector] = read_vector(weights, vector, panel_bytes); });
           unrolled<Rows>([&](int row) {
             const auto x = reinterpret_cast<Sums>(Isa::broadcast(data[row] + at));
             unrolled<Vectors>([&](int vector) { sums[row][vector] = multiply_add(sums[row][vector], x, w[vector]); });
@@ -106,7 +109,6 @@ class GemmSums {
           at += 4;
         } while (at != end);
       } while (++run != batch.runs_end);
-      batch.ahead = ahead;
       unrolled<Rows * Vectors>([&](int i) {
         const int row = i / Vectors;
         const int vector = i % Vectors;
@@ -127,7 +129,15 @@ class GemmSums {
     }(std::make_integer_sequence<int, B::kLength>{});
   }
 
-  // Undoes the order in which paired() leaves the columns.
+  // To the order in which paired() leaves the columns, and back.
+  template <int Half>
+  static Sums as_paired(Sums first, Sums second) {
+    if constexpr (kIsFloat) return Half == 0 ? first : second;
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return __builtin_shufflevector(first, second, (I / 4 * 8 + Half * 4 + I % 4)...);
+    }(std::make_integer_sequence<int, B::kLanes>{});
+  }
+
   template <int Half>
   static Sums in_order(Sums first, Sums second) {
     if constexpr (kIsFloat) return Half == 0 ? first : second;
@@ -150,11 +160,14 @@ class GemmSums {
 
   template <int Rows>
   [[gnu::flatten, gnu::noinline]] static int64_t depthwise_rows(const Batch& batch, int64_t first, Sums* results) {
+    const auto start = B::template read<typename B::template Block<Sums>>(batch.start);
+    const Sums low = as_paired<0>(start.low, start.high);
+    const Sums high = as_paired<1>(start.low, start.high);
     for (; first + Rows <= batch.rows; first += Rows) {
       const std::byte* data[Rows];
       unrolled<Rows>([&](int row) { data[row] = batch.data + batch.data_offsets[first + row]; });
       Sums sums[Rows][2];
-      unrolled<Rows>([&](int row) { sums[row][0] = sums[row][1] = Sums{}; });
+      unrolled<Rows>([&](int row) { sums[row][0] = low, sums[row][1] = high; });
       const std::byte* weights = batch.weights;
       const Run* run = batch.runs;
       do {

@@ -25,6 +25,9 @@ struct Format {
   bool operator==(const Format&) const = default;
 };
 
+// A scale is less than this, and so is its reciprocal.
+inline constexpr float kScaleLimit = 0x1p60F;
+
 // Rows of adjacent elements. Strides are in bytes.
 struct Source {
   const std::byte* data;
@@ -127,6 +130,9 @@ enum class Arithmetic : uint8_t {
 };
 inline constexpr size_t kArithmeticCount = 7;
 
+// The weights of this many steps fit in half of the first cache.
+inline constexpr int32_t kLongestRun = 64;
+
 // Adjacent steps in a row's data.
 struct Run {
   int32_t offset = 0;
@@ -188,7 +194,7 @@ struct Microkernels {
   void (*transpose)(int64_t element_bytes, Source, Target, Extent);
   void (*fold_windows)(const WindowFold&, Source, Target, Extent);
 
-  // `line` has room for a row of floats, rounded up to `columns`.
+  // `line` has room for a row of floats and twice `columns` more.
   void (*softmax)(const Format& input, const Format& output, Source, Target, Extent, float* line);
   void (*normalize)(const RowNorm&, Source, Target, Extent, float* line);
 };

@@ -89,6 +89,18 @@ class Transposes {
     }
   }
 
+  // The other way: from dense pixels to planes.
+  template <class T, int Length>
+  static void to_planes(Source from, Target to, int64_t rows) {
+#pragma omp simd
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int column = 0; column < Length; ++column) {
+        reinterpret_cast<T*>(to.data + column * to.stride)[row] =
+            reinterpret_cast<const T*>(from.data)[row * Length + column];
+      }
+    }
+  }
+
   template <class T>
   static void any_shape(Source from, Target to, Extent extent) {
     constexpr int64_t kSize = sizeof(T);
@@ -97,6 +109,11 @@ class Transposes {
     if (dense && extent.rows == 2 && extent.length >= kSide) return strip<T, 2>(from, to, extent.length);
     if (dense && extent.rows == 4 && extent.length >= kSide) return strip<T, 4>(from, to, extent.length);
     if (dense && extent.rows == 3) return one_by_one<T>(from, {to.data, 3 * kSize}, {3, extent.length});
+    if (from.stride == extent.length * kSize) {
+      if (extent.length == 2) return to_planes<T, 2>(from, to, extent.rows);
+      if (extent.length == 3) return to_planes<T, 3>(from, to, extent.rows);
+      if (extent.length == 4) return to_planes<T, 4>(from, to, extent.rows);
+    }
     if (extent.rows < kSide || extent.length < kSide) {
       for (int64_t row = 0; row < extent.rows; ++row) {
         one_by_one<T>({from.data + row * from.stride, 0}, {to.data + row * kSize, to.stride}, {1, extent.length});

@@ -33,7 +33,7 @@ std::vector<Run> dense_runs(const ConvGeometry& geometry, const Phase& phase, co
     runs.back().steps = static_cast<int32_t>(ceil_div(end - runs.back().offset, 4));
   }
   finish_step();
-  return form.with_flushes(runs);
+  return form.cut(runs);
 }
 
 std::vector<Run> depthwise_runs(const ConvGeometry& geometry, const Phase& phase, const ProductForm& form,
@@ -46,7 +46,7 @@ std::vector<Run> depthwise_runs(const ConvGeometry& geometry, const Phase& phase
     rows.push_back(tap.weights);
   }
   rows.resize(round_up(std::ssize(rows), form.step_inputs()), kNoWeight);
-  return form.with_flushes(runs);
+  return form.cut(runs);
 }
 
 // For each output, the sum of its weights, and of the positive ones.

@@ -19,7 +19,9 @@ Format format_of(DataType dtype, const Quantizer& quantizer) {
 std::optional<Format> format_of(const TensorType& type) {
   if (type.dtype == DataType::kFloat32) return Format{.least = -math::kInfinity, .most = math::kInfinity};
   if (!has_plain_encoding(type)) return std::nullopt;
-  return format_of(type.dtype, Quantizer::of(*type.encoding));
+  const Quantizer quantizer = Quantizer::of(*type.encoding);
+  if (quantizer.scale >= kScaleLimit || quantizer.scale <= 1 / kScaleLimit) return std::nullopt;
+  return format_of(type.dtype, quantizer);
 }
 
 bool is_modest(const ops::Window& window, const Shape& kernel, const Shape& output) {

@@ -17,7 +17,7 @@ std::unique_ptr<Kernel> make_rowwise(const Request& request, const Host& host);
 
 std::unique_ptr<Kernel> make_map(const Map& map, const char* name, int64_t count, const Host& host);
 
-// Nothing unless it is float32, or has a plain encoding.
+// Nothing unless it is float32, or has a plain encoding with a scale within kScaleLimit.
 std::optional<Format> format_of(const TensorType& type);
 Format format_of(DataType dtype, const Quantizer& quantizer);
 

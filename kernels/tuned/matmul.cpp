@@ -42,7 +42,7 @@ class MatMulKernel final : public Kernel {
         depth_(signature.inputs[0].shape.end()[op.transpose_a ? -2 : -1]),
         columns_(signature.outputs[0].shape.back()) {
     const int64_t steps = ceil_div(depth_, form.step_inputs());
-    runs_ = form.with_flushes({{.steps = static_cast<int32_t>(steps)}});
+    runs_ = form.cut({{.steps = static_cast<int32_t>(steps)}});
     is_staged_ = !types.is_float() || op.transpose_a;
     row_bytes_ = 4 * steps;
     split(signature.outputs[0].shape.end()[-2], host);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/weighted.h"
+#include "support/checked.h"
 
 namespace npuc::kernels::tuned {
 namespace {
@@ -59,6 +60,7 @@ std::optional<ProductForm> ProductForm::for_integers(const Format& data, const W
   };
   form.arithmetic = depthwise ? Arithmetic::kDepthwiseWidePairs : Arithmetic::kWidePairs;
   form.steps_per_flush = fit_whole ? steps_within_int32(weights.least, weights.most) : 0;
+  if (form.steps_per_flush > kLongestRun) form.steps_per_flush -= form.steps_per_flush % kLongestRun;
   if (form.steps_per_flush >= kLeastStepsPerFlush) return form;
 
   form.two_planes = true;
@@ -67,19 +69,21 @@ std::optional<ProductForm> ProductForm::for_integers(const Format& data, const W
                                                                                           : std::nullopt;
 }
 
-std::vector<Run> ProductForm::with_flushes(const std::vector<Run>& runs) const {
-  if (!is_wide() || runs.empty()) return runs;
+std::vector<Run> ProductForm::cut(const std::vector<Run>& runs) const {
+  if (runs.empty()) return runs;
+  const int64_t most_steps = is_wide() ? steps_per_flush : std::numeric_limits<int64_t>::max();
   std::vector<Run> result;
   for (const float factor : two_planes ? std::vector<float>{256, 1} : std::vector<float>{1}) {
-    int64_t room = steps_per_flush;
+    int64_t room = most_steps;
     for (Run rest : runs) {
       while (rest.steps > 0) {
-        const auto steps = static_cast<int32_t>(std::min<int64_t>(rest.steps, room));
+        const int64_t wanted = std::min<int64_t>(rest.steps, room);
+        const auto steps = static_cast<int32_t>(ceil_div(wanted, ceil_div(wanted, kLongestRun)));
         room -= steps;
         result.push_back({rest.offset, steps, rest.second_offset, room == 0 ? factor : 0});
         rest.offset += 4 * steps;
         rest.steps -= steps;
-        if (room == 0) room = steps_per_flush;
+        if (room == 0) room = most_steps;
       }
     }
     result.back().flush = factor;

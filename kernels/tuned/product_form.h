@@ -43,8 +43,8 @@ struct ProductForm {
   bool is_wide() const { return arithmetic == Arithmetic::kWidePairs || arithmetic == Arithmetic::kDepthwiseWidePairs; }
   int64_t step_inputs() const { return 4 / staging.to_bytes; }
 
-  // The same steps, once for each plane, cut where the sums must be flushed.
-  std::vector<Run> with_flushes(const std::vector<Run>& runs) const;
+  // The same steps, once for each plane, cut where the sums must be flushed and where a run is too long.
+  std::vector<Run> cut(const std::vector<Run>& runs) const;
 };
 
 // The largest magnitude of a centered value.

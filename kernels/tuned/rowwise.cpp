@@ -4,7 +4,6 @@
 #include "ir/ops/reduction.h"
 #include "kernels/evaluate.h"
 #include "kernels/tuned/makers.h"
-#include "support/checked.h"
 
 namespace npuc::kernels::tuned {
 namespace {
@@ -26,7 +25,7 @@ class RowKernel final : public Kernel {
     norm_.gamma = gamma_.data();
     norm_.beta = beta_.data();
     tasks_ = split_.tasks();
-    scratch_bytes_ = round_up(length_, isa_.columns) * size_of(DataType::kFloat32);
+    scratch_bytes_ = (length_ + 2 * isa_.columns) * size_of(DataType::kFloat32);
   }
 
   void run(const Addresses& at, int64_t task, std::byte* scratch) const override {

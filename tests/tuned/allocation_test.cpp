@@ -32,7 +32,7 @@ extern "C" void* __wrap__Znwm(size_t size) {
 namespace npuc {
 namespace {
 
-const Shape kImage = {1, 24, 24, 32};
+const Shape kImage = {1, 48, 48, 32};
 
 // One op of each family of tuned kernels.
 ValueId add_layers(Graph& graph, ValueId x, const std::optional<Encoding>& encoding) {

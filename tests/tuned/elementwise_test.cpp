@@ -53,6 +53,19 @@ TEST_P(Tuned, ConvertsBetweenAllTypes) {
   }
 }
 
+TEST_P(Tuned, QuantizesAsADivisionDoesAroundEveryTie) {
+  may_be_reference_ = true;  // For the most extreme scales.
+  for (const float scale : {0.1F, 3.0F, 0x1.fffffep-7F, 0x1.000002p3F, 0x1.8p-60F, 0x1.7p59F, 3e-37F, 1e30F}) {
+    std::vector<float> values;
+    for (int step = -30000; step < 35536; step += std::abs(step) < 300 ? 1 : 17) {
+      const auto tie = std::bit_cast<int32_t>((static_cast<float>(step) + 0.5F) * scale);
+      for (int32_t bits = tie - 2; bits <= tie + 2; ++bits) values.push_back(std::bit_cast<float>(bits));
+    }
+    const Tensor input = Tensor::of({std::ssize(values)}, values);
+    check(ops::Convert{}, {input}, input.type.encoded_as(Encoding::per_tensor(kUInt16, scale, 30000)));
+  }
+}
+
 TEST_P(Tuned, FunctionsOfTwoBroadcastOperands) {
   using enum ops::Binary::Kind;
   for (const auto kind : {kAdd, kSub, kMul, kDiv, kMax, kMin, kPrelu}) {

@@ -57,6 +57,8 @@ TEST_P(Tuned, Softmax) {
     if (input.type.encoding && chance(2)) input.type.encoding->scale[0] *= 37;
     check(ops::Softmax{1}, {input}, input.type.dtype);
   }
+  const TensorType level{kUInt8, {5000}, Encoding::per_tensor(kUInt8, 1, 0)};
+  check(ops::Softmax{0}, {Tensor::from_integers(level, Ints(5000, 7))}, kUInt16);
   check(ops::Softmax{1}, {Tensor::of({3, 2}, std::vector{1.0F, -INFINITY, 1.0F, NAN, 1e30F, 1e30F})}, kFloat32);
 }
 
