@@ -94,7 +94,6 @@ struct Interpreter::State {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
-      workspace().workers.rest();
       const std::lock_guard lock(state_.mutex);
       state_.idle.splice(state_.idle.begin(), held_);
     }
@@ -174,7 +173,8 @@ std::vector<Tensor> Interpreter::run_node(NodeId id, std::span<const Tensor> inp
   for (const Tensor& operand : operands) workspace.inputs.push_back(operand.data.data());
   for (const TensorType& type : types) workspace.outputs.push_back(written.emplace_back(type.bytes()).data());
   workspace.workers.reserve_scratch(kernel->scratch_bytes());
-  run_kernel(*kernel, node, workspace);
+  workspace.workers.with_help(interpreter::shareable_work(*kernel, node.op, request.signature),
+                              [&] { run_kernel(*kernel, node, workspace); });
 
   std::vector<Tensor> results;
   results.reserve(types.size());

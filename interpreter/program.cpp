@@ -27,8 +27,10 @@ void check_memory(const Graph& graph, int64_t working_bytes, int64_t max_memory)
           max_memory > 0 ? "the limit is" : "this machine has", format_bytes(limit));
 }
 
+}  // namespace
+
 // Where each storage is in one run.
-struct Memory {
+struct Program::Memory {
   std::span<const Tensor> inputs;
   std::byte* arena;
   std::vector<MutableBuffer> outputs;
@@ -47,8 +49,6 @@ struct Memory {
   }
 };
 
-}  // namespace
-
 Program::Program(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse)
     : graph_(lowered.graph),
       schedule_(make_schedule(lowered, options.precision, fuse)),
@@ -61,7 +61,10 @@ Program::Program(const LoweredGraph& lowered, const SessionOptions& options, con
       fail("{}: {}", describe(graph_.node(step.nodes.back())), error.what());
     }
     if (step.kind == Step::Kind::kNode) node_kernels_[index_of(step.nodes[0])] = kernels_.back().get();
-    if (kernels_.back()) scratch_bytes_ = std::max(scratch_bytes_, kernels_.back()->scratch_bytes());
+    if (!kernels_.back()) continue;
+    scratch_bytes_ = std::max(scratch_bytes_, kernels_.back()->scratch_bytes());
+    const Node& node = graph_.node(step.nodes.back());
+    shareable_work_ += shareable_work(*kernels_.back(), node.op, graph_.signature(node));
   }
   check_memory(graph_, schedule_.arena_bytes + host.threads * scratch_bytes_, options.max_memory);
 }
@@ -102,6 +105,20 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& work
     if (is_written_in_place(port)) memory.outputs[port] = MutableBuffer(storages[schedule_.outputs[port]].bytes);
   }
 
+  workspace.workers.with_help(shareable_work_, [&] { run_steps(memory, workspace, observer, profile); });
+
+  std::vector<Tensor> results(memory.outputs.size());
+  for (size_t port = results.size(); port-- > 0;) {  // Backwards, since a port may copy an earlier one.
+    results[port].type = graph_.type(graph_.outputs()[port].value);
+    results[port].data = is_written_in_place(port) ? std::move(memory.outputs[port]).freeze()
+                                                   : memory.copy(storages[schedule_.outputs[port]]);
+  }
+  return results;
+}
+
+void Program::run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
+                        std::vector<StepProfile>* profile) const {
+  const std::vector<Storage>& storages = schedule_.storages;
   for (size_t index = 0; index < kernels_.size(); ++index) {
     const Step& step = schedule_.steps[index];
     if (const kernels::Kernel* kernel = kernels_[index].get()) {
@@ -120,14 +137,6 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& work
     for (const auto& [value, storage] : step.finished)
       observer(value, {graph_.type(value), memory.copy(storages[storage])});
   }
-
-  std::vector<Tensor> results(memory.outputs.size());
-  for (size_t port = results.size(); port-- > 0;) {  // Backwards, since a port may copy an earlier one.
-    results[port].type = graph_.type(graph_.outputs()[port].value);
-    results[port].data = is_written_in_place(port) ? std::move(memory.outputs[port]).freeze()
-                                                   : memory.copy(storages[schedule_.outputs[port]]);
-  }
-  return results;
 }
 
 void run_kernel(const kernels::Kernel& kernel, const Node& node, Workspace& workspace) {

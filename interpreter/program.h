@@ -33,6 +33,10 @@ class Program {
   const kernels::Kernel* kernel_of(NodeId node) const { return node_kernels_[index_of(node)]; }
 
  private:
+  struct Memory;
+
+  void run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
+                 std::vector<StepProfile>* profile) const;
   std::unique_ptr<kernels::Kernel> prepare(const Step& step, const kernels::Host& host) const;
 
   const Graph& graph_;
@@ -40,6 +44,7 @@ class Program {
   std::vector<std::unique_ptr<kernels::Kernel>> kernels_;
   std::vector<const kernels::Kernel*> node_kernels_;
   int64_t scratch_bytes_ = 0;
+  int64_t shareable_work_ = 0;
 };
 
 // Puts the node's name in front of a failure, such as an index out of range.

@@ -1,15 +1,44 @@
 #include "interpreter/workers.h"
 
 #include <algorithm>
+#include <chrono>
 #include <thread>
 
 #include <pthreadpool.h>
 #include <sched.h>
 #include <unistd.h>
 
+#include "ir/ops/weighted.h"
 #include "support/error.h"
 
 namespace npuc::interpreter {
+namespace {
+
+// About a fifth of a millisecond, or a few times what waking a thread takes.
+constexpr int64_t kLeastSharedWork = 500'000;
+constexpr int64_t kMultiplyAddsPerElement = 32;
+
+// Gives up after a while, when it is better to leave the CPU to others.
+template <class Condition>
+bool spin_until(Condition condition) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(200);
+  while (!condition()) {
+    if (Clock::now() > limit) return false;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();  // Leaves the core to its other hardware thread.
+#endif
+  }
+  return true;
+}
+
+}  // namespace
+
+int64_t shareable_work(const kernels::Kernel& kernel, const Op& op, const Signature& signature) {
+  if (kernel.tasks() <= 1) return 0;
+  return std::max(signature.inputs[0].elements(), signature.outputs[0].elements()) +
+         ops::multiply_adds(op, signature) / kMultiplyAddsPerElement;
+}
 
 int available_threads() {
   cpu_set_t allowed;
@@ -30,42 +59,82 @@ void Workers::reserve_scratch(int64_t bytes) {
   }
 }
 
-void Workers::work(size_t thread) {
+void Workers::lead_with_help(int64_t work, const std::function<void()>& lead) {
+  if (shares_.size() == 1 || work < kLeastSharedWork) return lead();
+  if (!has_threads()) {
+    pool_ = pthreadpool_create(shares_.size());
+    pool_process_ = getpid();
+    require(pool_ != nullptr, "cannot start {} threads", shares_.size());
+  }
+  std::exception_ptr failure;
+
+  // The pool gives index 0 to the calling thread. No other can take it, since none returns before the lead does.
+  auto play = [&](size_t thread) {
+    if (thread > 0) return help(thread);
+    try {
+      lead();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    wants_help_ = false;
+    announce();
+  };
+  wants_help_ = true;
+  pthreadpool_parallelize_1d(
+      pool_, [](void* role, size_t thread) { (*static_cast<decltype(play)*>(role))(thread); }, &play, shares_.size(),
+      PTHREADPOOL_FLAG_YIELD_WORKERS);
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Workers::announce() {
+  ++news_;
+  if (sleepers_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  wake_.notify_all();
+}
+
+void Workers::help(size_t thread) {
+  for (int64_t seen = news_; wants_help_; seen = news_) {
+    take_tasks(thread);
+    const auto has_news = [&] { return news_ != seen; };
+    if (spin_until(has_news)) continue;
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    wake_.wait(lock, has_news);
+    --sleepers_;
+  }
+}
+
+void Workers::take_tasks(size_t thread) {
+  int64_t done = 0;
   for (size_t turn = 0; turn < shares_.size(); ++turn) {
     Share& share = shares_[(thread + turn) % shares_.size()];
-    for (int64_t task = share.next++; task < share.end; task = share.next++) {
-      kernel_->run(*addresses_, task, shares_[thread].scratch.data());
+    for (int64_t task = share.next; task < share.end;) {
+      if (!share.next.compare_exchange_weak(task, task + 1)) continue;
+      kernel_->run(*addresses_, task - first_task_, shares_[thread].scratch.data());
+      ++done;
+      ++task;
     }
   }
+  if (done > 0) tasks_done_ += done;
 }
 
 void Workers::run(const kernels::Kernel& kernel, const kernels::Addresses& at) {
-  const int64_t count = std::ssize(shares_);
-  if (count == 1 || kernel.tasks() <= 1) {
+  if (!wants_help_ || kernel.tasks() <= 1) {
     for (int64_t task = 0; task < kernel.tasks(); ++task) kernel.run(at, task, shares_[0].scratch.data());
     return;
   }
-  if (!spinning_ && !has_threads()) {
-    pool_ = pthreadpool_create(count);
-    pool_process_ = getpid();
-    require(pool_ != nullptr, "cannot start {} threads", count);
-  }
-  for (int64_t thread = 0; thread < count; ++thread) {
-    shares_[thread].next = kernel.tasks() * thread / count;
-    shares_[thread].end = kernel.tasks() * (thread + 1) / count;
-  }
   kernel_ = &kernel;
   addresses_ = &at;
-  spinning_ = true;
-  pthreadpool_parallelize_1d(
-      pool_, [](void* self, size_t thread) { static_cast<Workers*>(self)->work(thread); }, this, count, 0);
-}
-
-void Workers::rest() {
-  if (!spinning_) return;
-  pthreadpool_parallelize_1d(
-      pool_, [](void* /*unused*/, size_t /*unused*/) {}, nullptr, shares_.size(), PTHREADPOOL_FLAG_YIELD_WORKERS);
-  spinning_ = false;
+  const int64_t first = first_task_ = tasks_done_;
+  const int64_t count = std::ssize(shares_);
+  for (int64_t thread = 0; thread < count; ++thread) {
+    shares_[thread].next = first + kernel.tasks() * thread / count;
+    shares_[thread].end = first + kernel.tasks() * (thread + 1) / count;
+  }
+  announce();
+  take_tasks(0);
+  while (!spin_until([&] { return tasks_done_ == first + kernel.tasks(); })) std::this_thread::yield();
 }
 
 }  // namespace npuc::interpreter
