@@ -1,6 +1,7 @@
 #include "validate/edges.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "support/text.h"
 #include "validate/values.h"
@@ -17,7 +18,7 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
 // For each port of `theirs`, the index of one of `ours`. Exporters rename ports, but keep their order.
 std::vector<size_t> pair_names(const std::vector<std::string>& ours, const std::vector<std::string>& theirs,
                                std::string_view kind, std::vector<std::string>& warnings) {
-  std::vector<size_t> spare;
+  std::deque<size_t> spare;
   for (size_t i = 0; i < ours.size(); ++i) {
     if (std::ranges::find(theirs, ours[i]) == theirs.end()) spare.push_back(i);
   }
@@ -30,13 +31,14 @@ std::vector<size_t> pair_names(const std::vector<std::string>& ours, const std::
               "--from and --to here",
               kind, quote(name), quote_list(ours));
       index = spare.front();
-      spare.erase(spare.begin());
+      spare.pop_front();
       warnings.push_back(fmt::format("the quantized model's {} {} is taken for the float model's {}, by its position",
                                      kind, quote(name), quote(ours[index])));
     }
     indices.push_back(index);
   }
-  for (const size_t index : kind == "output" ? spare : std::vector<size_t>()) {
+  if (kind == "input") return indices;  // An input that it lacks is one that it does not need.
+  for (const size_t index : spare) {
     warnings.push_back(fmt::format("the quantized model lacks the output {}, which is left out", quote(ours[index])));
   }
   return indices;

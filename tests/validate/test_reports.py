@@ -64,6 +64,26 @@ def test_hostile_names_stay_text(validate, report, tmp_path):
     assert fnmatch.filter([each.name for each in models[0].graph.node], pattern) == [HOSTILE + "conv2.node"]
 
 
+def test_quantize_takes_the_printed_flags_and_they_mend(npuc, validate, tmp_path):
+    model = renamed(FLOAT, hostile)
+
+    def quantize(flags):
+        line = f'"$0" quantize float.onnx --calibration data.npz --scheme 8a8w -o mended.onnx {flags}'
+        done = command("bash", "-c", line, npuc, cwd=tmp_path)
+        assert done.status == 0, done.err
+        return onnx.load(tmp_path / "mended.onnx")
+
+    validate(model, model, IMAGES)  # For its files.
+    plain = quantize("")
+    flags = validate(model, plain, IMAGES).out.split("`npuc quantize`:\n")[1].split("\n\n")[0]
+    assert "</script>" in flags
+    before, after = (
+        validate(model, each, IMAGES, "--json").report["outputs"][hostile("logits")]["sqnr_db"]
+        for each in (plain, quantize(flags))
+    )
+    assert after > before + 2
+
+
 def test_the_page_needs_no_other_file_and_has_each_layers_values(validate, tmp_path):
     validate(FLOAT, BROKEN, IMAGES, "--html", tmp_path / "report.html")
     page = Page((tmp_path / "report.html").read_text())
