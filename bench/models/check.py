@@ -1,6 +1,6 @@
-"""Holds whole models against ONNX Runtime: accuracy and partitions, the quantizer, or speed.
+"""Holds whole models against ONNX Runtime: accuracy and partitions, the quantizer, speed, or the arena.
 
-usage: python -m bench.models.check MODELS {run,quantize,speed} [PATTERN ...] [--threads N]
+usage: python -m bench.models.check MODELS {run,quantize,speed,arena} [PATTERN ...] [--threads N]
 MODELS is a folder that bench.models.make wrote; patterns are globs over NAME/SCHEME.
 """
 
@@ -15,8 +15,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 from statistics import geometric_mean, mean
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -39,6 +41,8 @@ MODES = {
     "quantize": Mode("dB", mean, {"8a8w": (-1, 2), "16a8w": (-1, 6)}),
     # ONNX Runtime's time over ours
     "speed": Mode("x", geometric_mean, {"float": (0.4, 0.8), "8a8w": (0.8, 1.25), "16a8w": (1.2, 2.5)}),
+    # The most bytes of tensors that are alive at once, over the arena's size
+    "arena": Mode("x", mean, dict.fromkeys(("float", "8a8w", "16a8w"), (1 / 1.1, 1 / 1.1))),
 }
 
 
@@ -53,13 +57,37 @@ def sqnr(expected: Arrays, actual: Arrays) -> float:
     return min(ratio(want, actual[name]) for name, want in expected.items())
 
 
+def most_bytes_alive(graph: dict[str, Any]) -> int:
+    """Leaves out the caller's inputs and outputs, and counts a tensor and its Reshapes once."""
+    tensors, holder = graph["tensors"], {}
+    steps: dict[str, list[int]] = {}
+    ops = [op for partition in graph["partitions"] for op in partition["ops"]]
+    for step, op in enumerate(ops):
+        for name in op["outputs"]:
+            holder[name] = holder.get(op["inputs"][0], op["inputs"][0]) if op["type"] == "Reshape" else name
+            if holder[name] == name:
+                steps[name] = [step]
+        for name in op["inputs"]:
+            steps.get(holder.get(name, name), []).append(step)
+    for name in graph["outputs"]:
+        steps.pop(holder.get(name, name), None)
+    alive = np.zeros(len(ops), np.int64)
+    for name, used in steps.items():
+        alive[used[0] : used[-1] + 1] += np.prod(tensors[name]["shape"]) * np.dtype(tensors[name]["dtype"]).itemsize
+    return int(alive.max())
+
+
 class Model:
     def __init__(self, npuc: Path, folder: Path, scheme: str, scratch: Path) -> None:
         self.npuc, self.folder, self.scheme, self.scratch = npuc, folder, scheme, scratch
         self.source, self.inputs = folder / f"{scheme}.onnx", folder / "inputs.npz"
         self.context, self.legal = scratch / "model.npuc", scratch / "legal.onnx"
         self.feeds = dict(np.load(self.inputs))
-        self.truth = evaluate(str(folder / "float.onnx"), self.feeds)
+        self.detail = ""
+
+    @cached_property
+    def truth(self) -> Arrays:
+        return evaluate(str(self.folder / "float.onnx"), self.feeds)
 
     def quality(self, model: Path) -> float:
         return sqnr(self.truth, evaluate(str(model), self.feeds))
@@ -107,15 +135,25 @@ class Model:
                 start = time.perf_counter()
                 session.run(None, self.feeds)
                 theirs.append(1e3 * (time.perf_counter() - start))
+        self.detail = f" ({min(ours):.1f} ms against {min(theirs):.1f})"
         return float(min(theirs) / min(ours))
 
+    def arena_use(self) -> float:
+        call(self.npuc, "compile", self.source, "-o", self.context)
+        graph = inspect(self.npuc, self.context)
+        return most_bytes_alive(graph) / int(graph["arena_bytes"])
 
-def measure(npuc: Path, folder: Path, scheme: str, mode: str, threads: int) -> float:
+
+def measure(npuc: Path, folder: Path, scheme: str, mode: str, threads: int) -> tuple[float, str]:
     with tempfile.TemporaryDirectory() as scratch:
         model = Model(npuc, folder, scheme, Path(scratch))
-        if mode == "speed":
-            return model.speedup(threads)
-        return model.fidelity() if mode == "run" else model.quantizer_gain()
+        measures: dict[str, Callable[[], float]] = {
+            "run": model.fidelity,
+            "quantize": model.quantizer_gain,
+            "speed": lambda: model.speedup(threads),
+            "arena": model.arena_use,
+        }
+        return measures[mode](), model.detail
 
 
 def main() -> int:
@@ -134,16 +172,16 @@ def main() -> int:
             if not any(fnmatch(label, pattern) for pattern in args.patterns):
                 continue
             try:
-                figure = measure(args.npuc, folder, scheme, args.mode, args.threads)
+                figure, detail = measure(args.npuc, folder, scheme, args.mode, args.threads)
                 figures[scheme].append(figure)
-                require(figure >= least, f"{figure:.2f} {mode.unit}, under {least}")
-                print(f"ok   {label}: {figure:.2f} {mode.unit}", flush=True)
+                require(figure >= least, f"{figure:.2f} {mode.unit}{detail}, under {least:.3g}")
+                print(f"ok   {label}: {figure:.2f} {mode.unit}{detail}", flush=True)
                 passed += 1
             except Exception as error:  # one broken model must not hide the rest
                 print(f"FAIL {label}: {error if isinstance(error, Failure) else repr(error)}", flush=True)
                 failed += 1
     averages = {scheme: (mode.average(values), mode.goals[scheme][1]) for scheme, values in figures.items()}
-    summary = "".join(f"; {scheme} {got:.2f} {mode.unit} (goal {goal})" for scheme, (got, goal) in averages.items())
+    summary = "".join(f"; {scheme} {got:.2f} {mode.unit} (goal {goal:.3g})" for scheme, (got, goal) in averages.items())
     print(f"{passed} passed, {failed} failed{summary}")
     averages_hold = args.patterns != ["*"] or all(got >= goal for got, goal in averages.values())
     return 0 if passed and not failed and averages_hold else 1
