@@ -55,6 +55,8 @@ Passes lifting() {
   return {
       rewrite_pass("dilate-kernel", canonical::dilate_kernel),
       rewrite_pass("ungroup-deconv", canonical::ungroup_deconv),
+      rewrite_pass("even-deconv-3d", canonical::even_deconv_3d),
+      rewrite_pass("batch-norm-to-conv", canonical::batch_norm_to_conv),
       rewrite_pass("split-max-pool-3d", canonical::split_max_pool_3d),
       rewrite_pass("expand-composites", canonical::expand_composite),
       rewrite_pass("lift-1d", canonical::lift_1d),

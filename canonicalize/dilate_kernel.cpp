@@ -1,7 +1,8 @@
 // Where HTP has no dilation, the gaps go into the kernel: k taps become (k - 1) * d + 1. That is every transposed
-// convolution, every 3-D one, and a depthwise one that also strides. Output padding that HTP cannot give, because it
-// reaches the stride or exceeds the end pad, becomes taps at the kernel's end. Exact: the new taps are real zeros,
-// which in a quantized weight is the zero point.
+// convolution, every 3-D one, and a grouped one that also strides. Output padding that HTP cannot give, because it
+// reaches the stride or exceeds the end pad, becomes taps at the kernel's end. An 8-bit depthwise kernel of one tap,
+// which v68 refuses or miscomputes, gets a second. Exact: the new taps are real zeros, which in a quantized weight is
+// the zero point.
 
 #include <algorithm>
 
@@ -36,7 +37,7 @@ RewriteResult respace(const Graph& graph, const Node& node, Convolution op, cons
 
   Patch patch(graph, node);
   patch.say("{} went into the kernel: {} became {}",
-            is_dilated ? "dilation " + to_string(op.window.dilations) : "output padding",
+            is_dilated ? "dilation " + to_string(op.window.dilations) : "padding",
             to_string(ops::kernel_size(weight->type.shape, false)), to_string(ops::kernel_size(type.shape, false)));
   op.window.dilations.assign(op.window.rank(), 1);
   std::vector<ValueId> inputs = node.inputs;
@@ -44,14 +45,28 @@ RewriteResult respace(const Graph& graph, const Node& node, Convolution op, cons
   return patch.rebuild(node, op, std::move(inputs));
 }
 
+bool is_8_bit_depthwise_of_one_tap(const Graph& graph, const Node& node, const ops::Conv& conv) {
+  const TensorType& output = graph.type(node.output());
+  return conv.groups > 1 && conv.window.rank() < 3 && output.encoding && size_of(output.dtype) == 1 &&
+         output.shape[1] == conv.groups && graph.type(node.input(1)).elements() == conv.groups;
+}
+
+RewriteResult add_second_tap(const Graph& graph, const Node& node, ops::Conv conv) {
+  Ints trailing(conv.window.rank(), 0);
+  ++trailing.back();
+  ++conv.window.pads_end.back();
+  return respace(graph, node, conv, trailing);
+}
+
 }  // namespace
 
 RewriteResult dilate_kernel(const Graph& graph, const Node& node) {
   if (const auto* conv = node.op.get_if<ops::Conv>()) {
+    if (is_8_bit_depthwise_of_one_tap(graph, node, *conv)) return add_second_tap(graph, node, *conv);
     const int64_t rank = conv->window.rank();
-    const bool is_depthwise = conv->groups > 1 && conv->groups == graph.shape(node.input())[1] &&
-                              conv->groups == graph.shape(node.output())[1];
-    if (rank < 3 && !(is_depthwise && conv->window.strides != Ints(rank, 1))) return kNoMatch;
+    const bool is_grouped =
+        conv->groups > 1 || (graph.shape(node.input())[1] == 1 && graph.shape(node.output())[1] == 1);
+    if (rank < 3 && !(is_grouped && conv->window.strides != Ints(rank, 1))) return kNoMatch;
     return respace(graph, node, *conv, Ints(rank, 0));
   }
   if (!node.op.is<ops::ConvTranspose>()) return kNoMatch;

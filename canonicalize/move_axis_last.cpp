@@ -1,5 +1,5 @@
-// HTP has Softmax, TopK and LayerNorm only over the last axis, and resizes only the spatial axes. Other axes are
-// brought there by Transposes or a Reshape, which the layout often cancels. Exact.
+// HTP has Softmax, TopK, LayerNorm and an 8-bit or integer CumSum only over the last axis, and resizes only the
+// spatial axes. Other axes are brought there by Transposes or a Reshape, which the layout often cancels. Exact.
 
 #include <utility>
 
@@ -73,6 +73,10 @@ RewriteResult flatten_layer_norm(const Graph& graph, const Node& node, const ops
 RewriteResult move_axis_last(const Graph& graph, const Node& node) {
   if (const auto* softmax = node.op.get_if<ops::Softmax>()) return transpose_axis_last(graph, node, *softmax);
   if (const auto* top = node.op.get_if<ops::TopK>()) return transpose_axis_last(graph, node, *top);
+  if (const auto* sum = node.op.get_if<ops::CumSum>()) {
+    const DataType dtype = graph.type(node.input()).dtype;
+    return is_float(dtype) || size_of(dtype) == 2 ? kNoMatch : transpose_axis_last(graph, node, *sum);
+  }
   if (const auto* resize = node.op.get_if<ops::Resize>()) return put_resize_channels_first(graph, node, *resize);
   if (const auto* norm = node.op.get_if<ops::LayerNorm>()) return flatten_layer_norm(graph, node, *norm);
   return kNoMatch;

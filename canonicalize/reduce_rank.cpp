@@ -9,6 +9,7 @@
 #include "ir/ops/normalization.h"
 #include "ir/ops/reduction.h"
 #include "ir/ops/weighted.h"
+#include "quant/encodings.h"
 #include "rewrite/tensor_views.h"
 #include "target/legality.h"
 
@@ -182,6 +183,8 @@ RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& ta
   const TensorType& result = graph.type(node.output());
   if (result.rank() <= kRankOfAllOps || result.elements() == 0 || has_scales_along_an_axis(graph, node))
     return kNoMatch;
+  // The Reshapes would take these in, and hand them back at their old rank.
+  if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node)) return kNoMatch;
   if (node.op.is<ops::Transpose>()) return result.rank() > kRankOfTranspose ? split_transpose(graph, node) : kNoMatch;
   const std::vector<Violation> broken = violations(target, graph, node);
   const auto is_about_rank = [](const Violation& violation) {

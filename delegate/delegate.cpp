@@ -57,8 +57,7 @@ std::vector<Partition> partition(const Graph& graph, const Target& target, Repor
 }  // namespace
 
 std::vector<Pass> lowering_passes(const Target& target) {
-  std::vector<Pass> passes = with_views({rewrite_pass("widen-transposes", lowering::widen_transpose), channels_last(),
-                                         rewrite_pass("move-slope-last", lowering::move_slope_last)});
+  std::vector<Pass> passes = with_views({rewrite_pass("widen-transposes", lowering::widen_transpose), channels_last()});
   passes.push_back({"cancel-transposes",
                     [target](Graph& graph, Report& /*unused*/) { return lowering::cancel_transposes(graph, target); }});
   passes.push_back(rewrite_pass("transposes-as-reshapes", transpose_as_reshape));

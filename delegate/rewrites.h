@@ -8,7 +8,6 @@
 namespace npuc::lowering {
 
 RewriteResult to_channels_last(const Graph& graph, const Node& node);
-RewriteResult move_slope_last(const Graph& graph, const Node& node);
 RewriteResult widen_transpose(const Graph& graph, const Node& node);
 RewriteResult fold_transpose_into_linear(const Graph& graph, const Node& node);
 bool cancel_transposes(Graph& graph, const Target& target);

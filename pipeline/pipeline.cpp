@@ -19,7 +19,8 @@ namespace {
 std::vector<std::string> pass_names(bool optional) {
   const Target& target = find_target(kDefaultTarget);
   std::vector<std::string> names;
-  for (const std::vector<Pass>& stage : {canonical_passes({target}), encoding_passes(), lowering_passes(target)}) {
+  for (const std::vector<Pass>& stage :
+       {canonical_passes({target}), encoding_passes(target), lowering_passes(target)}) {
     for (const Pass& pass : stage) {
       if ((pass.role == Pass::Role::kOptional) == optional) names.emplace_back(pass.name);
     }
@@ -84,7 +85,7 @@ CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report&
              graph);
   if (options.int32_io) runner.run(edge_pass("int32-io", make_edges_int32), graph);
   canonicalize(graph, {options.target, options.keep_io_copies}, runner);
-  legalize_encodings(graph, runner);
+  legalize_encodings(graph, runner, options.target);
   if (options.quantize_io && !runner.run(edge_pass("quantize-io", make_edges_quantized), graph)) {
     report.push_back({Remark::Kind::kWarning,
                       "quantize-io",

@@ -1,1 +1,1 @@
-npuc_module(quant PUBLIC npuc_rewrite)
+npuc_module(quant PUBLIC npuc_rewrite npuc_target)

@@ -1,5 +1,6 @@
-// An HTP op has one activation width. Where a model mixes 8 and 16 bits on one op, the op runs in 16. Exact: the wider
-// tensors keep the scale and the zero point, so a Convert to or from them only saturates.
+// An HTP op has one activation width. Where a model mixes 8 and 16 bits on one op, the op runs in 16. Exact: a wider
+// output keeps the scale and the zero point, so the Convert after it only saturates. A wider input moves to the high
+// byte, since HTP's 16-bit kernels are coarse in the low one.
 
 #include "ir/ops/conversion.h"
 #include "ir/ops/weighted.h"
@@ -13,9 +14,10 @@ bool is_narrow(const std::optional<Encoding>& encoding) {
   return is_movable(encoding) && encoding->dtype == DataType::kUInt8 && encoding->bits == 8;
 }
 
-std::optional<Encoding> widened(const std::optional<Encoding>& encoding) {
+std::optional<Encoding> widened(const std::optional<Encoding>& encoding, int32_t factor = 1) {
   if (!encoding || !is_narrow(encoding)) return encoding;
-  return Encoding::per_tensor(DataType::kUInt16, encoding->scale[0], encoding->zero_point[0]);
+  return Encoding::per_tensor(DataType::kUInt16, encoding->scale[0] / static_cast<float>(factor),
+                              encoding->zero_point[0] * factor);
 }
 
 }  // namespace
@@ -42,7 +44,7 @@ RewriteResult match_widths(const Graph& graph, const Node& node) {
   Patch patch(graph, node);
   std::vector<ValueId> inputs = node.inputs;
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    if (is_activation(slot)) inputs[slot] = patch.convert(inputs[slot], widened(graph.encoding(inputs[slot])));
+    if (is_activation(slot)) inputs[slot] = patch.convert(inputs[slot], widened(graph.encoding(inputs[slot]), 256));
   }
   std::vector<std::optional<Encoding>> encodings = output_encodings(graph, node);
   for (std::optional<Encoding>& encoding : encodings) encoding = widened(encoding);

@@ -48,10 +48,13 @@ void name_quantized_copies(Graph& graph) {
 
 }  // namespace
 
-std::vector<Pass> encoding_passes() {
+std::vector<Pass> encoding_passes(const Target& target) {
   using enum Pass::Role;
   const Pass merge = rewrite_pass("merge-duplicates", merge_duplicates, kRequired);
   const Pass fold = rewrite_pass("fold-constant-converts", fold_constant_convert, kRequired);
+  const auto repair_wide_operand = [target](const Graph& graph, const Node& node) {
+    return quant::repair_wide_operand(graph, node, target);
+  };
   return {
       {"encodings-to-edges", move_encodings_to_edges, kRepair},
       rewrite_pass("encode-exact-constants", quant::encode_exact_constants),
@@ -63,7 +66,10 @@ std::vector<Pass> encoding_passes() {
       merge,
       fold,
       rewrite_pass("match-widths", quant::match_widths, kRequired),
+      rewrite_pass("move-slope-last", quant::move_slope_last),
+      rewrite_pass("fold-constant-views", fold_constant_view, kRequired),
       rewrite_pass("fixed-output", quant::repair_fixed_output, kRepair),
+      rewrite_pass("narrow-operand", repair_wide_operand, kRepair),
       rewrite_pass("symmetric-operand", quant::repair_asymmetric_operand, kRepair),
       rewrite_pass("bias", quant::repair_bias, kRepair),  // After all that may change an input's scale.
       merge,
@@ -71,8 +77,8 @@ std::vector<Pass> encoding_passes() {
   };
 }
 
-void legalize_encodings(Graph& graph, PassRunner& runner) {
-  runner.run_once(encoding_passes(), graph);
+void legalize_encodings(Graph& graph, PassRunner& runner, const Target& target) {
+  runner.run_once(encoding_passes(target), graph);
   name_quantized_copies(graph);
 }
 

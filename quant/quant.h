@@ -1,14 +1,14 @@
 #pragma once
 
 #include "rewrite/pass.h"
+#include "target/target.h"
 
 namespace npuc {
 
 // Takes a canonical graph, in which any tensor may be encoded, and leaves only the forms that HTP has. Afterwards an
-// op's real tensors are all encoded or all float, but for BatchNorm's statistics, and each quantized bias is int32 at
-// input scale x weight scale.
-void legalize_encodings(Graph& graph, PassRunner& runner);
+// op's real tensors are all encoded or all float, and each quantized bias is int32 at input scale x weight scale.
+void legalize_encodings(Graph& graph, PassRunner& runner, const Target& target = find_target(kDefaultTarget));
 
-std::vector<Pass> encoding_passes();
+std::vector<Pass> encoding_passes(const Target& target);
 
 }  // namespace npuc

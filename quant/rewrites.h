@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rewrite/rewrite.h"
+#include "target/target.h"
 
 // Each is in the file of its name, which opens with what it does and why that holds.
 namespace npuc::quant {
@@ -18,10 +19,12 @@ RewriteResult encode_exact_constants(const Graph& graph, const Node& node);
 RewriteResult split_mixed_op(const Graph& graph, const Node& node);
 RewriteResult split_requantizing_view(const Graph& graph, const Node& node);
 RewriteResult match_widths(const Graph& graph, const Node& node);
+RewriteResult move_slope_last(const Graph& graph, const Node& node);
 
 // Repairs.
 RewriteResult repair_fixed_output(const Graph& graph, const Node& node);
 RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node);
+RewriteResult repair_wide_operand(const Graph& graph, const Node& node, const Target& target);
 RewriteResult repair_bias(const Graph& graph, const Node& node);
 
 }  // namespace npuc::quant

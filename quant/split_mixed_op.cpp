@@ -1,20 +1,18 @@
 // An HTP op is quantized or float, never both. One with encodings on only some of its tensors runs in float, between
-// Dequantize and Quantize. Exact.
+// Dequantize and Quantize, and so does one that HTP has only in float. Exact.
 
 #include "ir/ops/conversion.h"
-#include "ir/ops/normalization.h"
 #include "ir/ops/weighted.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
+#include "target/legality.h"
 
 namespace npuc::quant {
 namespace {
 
-// A constant bias is repaired later, and BatchNorm's statistics are folded offline.
+// A constant bias is repaired later.
 bool may_stay_float(const Graph& graph, const Node& node, size_t slot) {
-  if (graph.constant(node.input(slot)) == nullptr) return false;
-  if (node.op.is<ops::BatchNorm>()) return slot >= 3;
-  return slot == 2 && ops::is_weighted(node.op);
+  return slot == 2 && ops::is_weighted(node.op) && graph.constant(node.input(slot)) != nullptr;
 }
 
 bool has_no_quantized_form(const Op& op) {
@@ -37,7 +35,7 @@ RewriteResult split_mixed_op(const Graph& graph, const Node& node) {
     any_encoded = any_encoded || graph.encoding(output);
     any_float = any_float || graph.type(output).dtype == DataType::kFloat32;
   }
-  if (!any_encoded || !any_float) return kNoMatch;
+  if (!any_encoded || !(any_float || has_only_a_float_kernel(graph, node))) return kNoMatch;
   return as_float_island(graph, node);
 }
 

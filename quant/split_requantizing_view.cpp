@@ -13,8 +13,11 @@ namespace npuc::quant {
 
 namespace {
 
-bool can_requantize(const Op& op) {
-  return op.is<ops::Concat>() || op.is<ops::Slice>() || op.is<ops::Pad>() || op.is<ops::Pool>() || op.is<ops::Resize>();
+// On v68, a 16-bit max-pool that requantizes gets its padding wrong.
+bool can_requantize(const Op& op, const TensorType& input) {
+  if (const auto* pool = op.get_if<ops::Pool>())
+    return size_of(input.dtype) != 2 || !(pool->window.is_padded() || pool->ceil_mode);
+  return op.is<ops::Concat>() || op.is<ops::Slice>() || op.is<ops::Pad>() || op.is<ops::Resize>();
 }
 
 // Every element of the result is one of the data or of the updates, so both may take its encoding first.
@@ -32,7 +35,8 @@ RewriteResult convert_before_scatter(const Graph& graph, const Node& node) {
 
 RewriteResult split_requantizing_view(const Graph& graph, const Node& node) {
   if (node.op.is<ops::ScatterElements>()) return convert_before_scatter(graph, node);
-  if (!node.op.is<ops::TopK>() && (!node.op.selects_values() || can_requantize(node.op))) return kNoMatch;
+  if (!node.op.is<ops::TopK>() && (!node.op.selects_values() || can_requantize(node.op, graph.type(node.input()))))
+    return kNoMatch;
   const std::optional<Encoding>& from = graph.encoding(node.input());
   const std::optional<Encoding>& to = graph.encoding(node.output());
   if (!from || !to || from == to) return kNoMatch;

@@ -36,6 +36,13 @@ std::vector<Violation> violations(const Target& target, const Graph& graph, cons
   return broken;
 }
 
+bool has_only_a_float_kernel(const Graph& graph, const Node& node) {
+  const Candidate candidate(all_targets().front(), graph, node);
+  const OpSupport* support = find_support(candidate.label);
+  return support != nullptr && candidate.is_quantized() && support->max_rank(candidate.arithmetic) == 0 &&
+         support->max_rank(Arithmetic::kFloat) > 0;
+}
+
 std::string to_string(const Violation& violation) {
   return fmt::format("[{}] {}; found {}. {}.", violation.rule, violation.requirement, violation.found,
                      violation.advice);

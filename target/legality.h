@@ -20,6 +20,11 @@ struct Violation {
 // same verdict. int64 tensors are judged as the int32 that the delegate will make of them.
 std::vector<Violation> violations(const Target& target, const Graph& graph, const Node& node);
 
+inline bool has_16_bit_weights(const Target& target) { return target.arch >= 73; }
+
+// Whether the node is quantized, and HTP has its op in float but not at that width.
+bool has_only_a_float_kernel(const Graph& graph, const Node& node);
+
 // "[pool-dilation] A pool is not dilated; found dilations [2,2]. <advice>"
 std::string to_string(const Violation& violation);
 

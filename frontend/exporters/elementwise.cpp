@@ -16,8 +16,27 @@ Names write_unary(const ops::Unary& op, GraphWriter& w) {
   return {w.emit(std::string(op.label()), w.inputs(), attributes)};
 }
 
+// HTP takes 16-bit slopes only on the last axis. On a matrix they stay there when ONNX Runtime moves Transposes.
+bool needs_matrix_form(const GraphWriter& w) {
+  const TensorType& input = w.input_type();
+  const TensorType& slope = w.input_type(1);
+  const std::optional<Encoding>& result = w.output_type().encoding;
+  return slope.encoding && size_of(slope.dtype) == 2 && slope.rank() == 1 && slope.elements() > 1 && input.rank() > 2 &&
+         input.shape == w.output_type().shape && input.encoding && input.encoding->is_per_tensor() && result &&
+         result->is_per_tensor() && result->round_trips();
+}
+
+std::string write_prelu_on_matrix(GraphWriter& w) {
+  const TensorType& output = w.output_type();
+  const TensorType matrix{
+      output.dtype, {output.elements() / output.shape.back(), output.shape.back()}, output.encoding};
+  const std::string x = write_inner_reshape(w, w.input(), w.input_type(), matrix.shape);
+  return write_reshape(w, w.requantize(w.emit("PRelu", {x, w.input(1)}), matrix), matrix.shape, output.shape);
+}
+
 Names write_binary(const ops::Binary& op, GraphWriter& w) {
   using enum ops::Binary::Kind;
+  if (op.kind == kPrelu && needs_matrix_form(w)) return {write_prelu_on_matrix(w)};
   Names inputs = w.inputs();
   switch (op.kind) {
     case kFMod:
@@ -43,19 +62,33 @@ Names write_binary(const ops::Binary& op, GraphWriter& w) {
   return {w.emit(std::string(op.label()), inputs)};
 }
 
+// Real values that come straight from the input's DQ, and go to the output's Q. ONNX Runtime merges Q, DQ, Q, DQ of one
+// type into a pair with an encoding of its own making, after which HTP misreads the next op's bias. A Max with the
+// lowest value changes nothing, and keeps the pairs apart.
+std::string kept_apart(GraphWriter& w, const std::string& x) {
+  const std::optional<Encoding>& from = w.input_type().encoding;
+  const std::optional<Encoding>& to = w.output_type().encoding;
+  if (!from || !to || from == to || from->dtype != to->dtype || w.constant_input(0) != nullptr) return x;
+  if (!from->is_per_tensor() || !to->is_per_tensor() || !to->round_trips() || size_of(to->dtype) > 2) return x;
+  return w.emit("Max", {x, w.constant(Tensor::from_integers({to->dtype, {}, to}, Ints{to->min()}))});
+}
+
 Names write_clamp_op(const ops::Clamp& op, GraphWriter& w) {
-  return {write_clamp(w, w.input(), op.bounds, w.output_type(), w.input_type().encoding)};
+  const std::string x = w.input();
+  const std::string clamped = write_clamp(w, x, op.bounds, w.output_type(), w.input_type().encoding);
+  return {clamped == x ? kept_apart(w, x) : clamped};
 }
 
 Names write_select(const ops::Select& /*unused*/, GraphWriter& w) { return {w.emit("Where", w.inputs())}; }
 
-// The DQ and the Q around it are all there is to it.
-Names write_convert(const ops::Convert& /*unused*/, GraphWriter& w) { return {w.input()}; }
+Names write_convert(const ops::Convert& /*unused*/, GraphWriter& w) { return {kept_apart(w, w.input())}; }
 
 Names write_reinterpret(const ops::Reinterpret& /*unused*/, GraphWriter& w) { return {w.stored_input()}; }
 
 Names write_cast(const ops::Cast& op, GraphWriter& w) {
-  const bool needs_step = w.input_type().dtype == DataType::kBool && op.to == DataType::kInt64;  // HTP lacks that cast.
+  const DataType from = w.input_type().dtype;
+  const bool needs_step =
+      (from == DataType::kBool || from == DataType::kUInt8) && op.to == DataType::kInt64;  // HTP lacks those.
   return {w.cast(needs_step ? w.cast(w.input(), DataType::kInt32) : w.input(), op.to)};
 }
 

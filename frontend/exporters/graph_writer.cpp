@@ -90,12 +90,26 @@ void GraphWriter::end(const Names& results) {
     if (rename(result, name)) {
       result = name;
     } else if (is_port && result != name) {
-      rename(emit("Identity", {result}), name);
+      // Qualcomm's compiler copies with a Transpose, which takes few integer types.
+      const DataType dtype = graph_.type(value).dtype;
+      const bool is_integer = !graph_.encoding(value) && (dtype == DataType::kUInt8 || dtype == DataType::kInt32);
+      rename(is_integer ? cast(result, dtype) : emit("Identity", {result}), name);
       result = name;
     }
     stored_[value] = result;
   }
+  declare_uninferred_shape();
   name_nodes_after_sources();
+}
+
+// ONNX infers no shape for this op, and Qualcomm's compiler refuses whatever reads a tensor without one.
+void GraphWriter::declare_uninferred_shape() {
+  if (first_of_node_ == result_.nodes.size() || result_.nodes.back().op_type != "GroupNormalization" ||
+      graph_.is_output(node_->output()))
+    return;
+  const TensorType& type = output_type();
+  result_.value_infos.push_back(
+      ValueInfo::of(result_.nodes.back().outputs[0], element_type_of(type.dtype), type.shape));
 }
 
 // Renames a tensor if the current node's own ONNX nodes write it.

@@ -64,6 +64,7 @@ class GraphWriter {
   std::string stored(ValueId value);
   int packed_bits(ValueId value) const;
   bool rename(const std::string& from, const std::string& to);
+  void declare_uninferred_shape();
   void name_nodes_after_sources();
 
   const Graph& graph_;

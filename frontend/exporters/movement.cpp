@@ -25,6 +25,17 @@ std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
   return matched == shorter.size() ? std::optional(axes) : std::nullopt;
 }
 
+// Qualcomm's compiler narrows int64 by itself for most ops, but not for these. Up to this rank they are on the NPU,
+// where the values must fit int32 anyway.
+std::string emit_without_int64(GraphWriter& w, const std::string& op_type, Names inputs, Attributes attributes,
+                               int64_t highest_rank) {
+  const TensorType& data = w.input_type();
+  if (data.dtype != DataType::kInt64 || data.rank() > highest_rank)
+    return w.emit(op_type, std::move(inputs), std::move(attributes));
+  inputs[0] = w.cast(inputs[0], DataType::kInt32);
+  return w.cast(w.emit(op_type, std::move(inputs), std::move(attributes)), DataType::kInt64);
+}
+
 Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
   // Without a node, the tensor's name would be lost.
   if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.emit("Identity", {w.input()})};
@@ -33,7 +44,7 @@ Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
 
 Names write_transpose(const ops::Transpose& op, GraphWriter& w) {
   if (op.permutation.empty()) return {w.input()};
-  return {w.emit("Transpose", w.inputs(), {{"perm", op.permutation}})};
+  return {emit_without_int64(w, "Transpose", w.inputs(), {{"perm", op.permutation}}, 4)};
 }
 
 Names write_concat(const ops::Concat& op, GraphWriter& w) {
@@ -119,7 +130,10 @@ Names inputs_with_int64_indices(GraphWriter& w) {
 }
 
 Names write_gather_nd(const ops::GatherNd& op, GraphWriter& w) {
-  return {w.emit("GatherND", inputs_with_int64_indices(w), {{"batch_dims", op.batch_dims}})};
+  const Names inputs = inputs_with_int64_indices(w);
+  const Attributes attributes = {{"batch_dims", op.batch_dims}};
+  return {op.batch_dims == 0 ? emit_without_int64(w, "GatherND", inputs, attributes, 5)
+                             : w.emit("GatherND", inputs, attributes)};
 }
 
 Names write_scatter_elements(const ops::ScatterElements& op, GraphWriter& w) {

@@ -27,7 +27,8 @@ Finding excess_rank(const Candidate& c) {
   for (const ValueId id : c.tensors()) rank = std::max(rank, c.graph.type(id).rank());
   // A Gather is limited by the lower of its two ranks.
   if (c.label == "Gather" && rank <= kHighestRank) rank = std::min(c.input().rank(), c.output().rank());
-  const int limit = max_rank(c);
+  int limit = max_rank(c);
+  if (limit == 0 && c.is_quantized()) limit = find_support(c.label)->max_rank(Arithmetic::kFloat);  // It will be float.
   return found_if(limit > 0 && rank > limit, "rank {}, and {} {} stops at {}", rank, name_of(c.arithmetic), c.label,
                   limit);
 }
@@ -46,6 +47,12 @@ Finding missing_fp16(const Candidate& c) {
                     c.label, c.target.name);
   }
   return found_if(c.arithmetic == Arithmetic::kFloat || c.label == "Mod", "{} in float on {}", c.label, c.target.name);
+}
+
+Finding lone_conversion(const Candidate& c) {
+  const bool is_whole =
+      c.graph.is_input(c.node.input()) && c.graph.is_output(c.node.output()) && c.graph.sorted_nodes().size() == 1;
+  return found_if(is_whole && !(c.input().encoding && c.output().encoding), "no other op");
 }
 
 bool is_product(const Candidate& c) { return ops::is_weighted(c.node.op) || c.node.op.is<ops::MatMul>(); }
@@ -123,6 +130,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "Float arithmetic needs a target with fp16",
      .advice = "Quantize the op, or choose another --target",
      .check = missing_fp16},
+    {.id = "lone-conversion",
+     .ops = "Convert",
+     .requirement = "A Quantize or a Dequantize is not the whole graph",
+     .advice = "Cut the model somewhere else",
+     .check = lone_conversion},
     {.id = "per-tensor",
      .requirement = "Only the constant weight and bias of a quantized product have more than one scale",
      .advice = "Quantize this tensor with a single scale",

@@ -34,17 +34,27 @@ Finding one_spatial_axis(const Candidate& c) { return found_if(c.input().rank() 
 
 Finding dilated_3d_conv(const Candidate& c) { return dilated_if(c.input().rank() == 5, c.op<ops::Conv>().window); }
 
-Finding dilated_strided_depthwise(const Candidate& c) {
-  const ops::Window& window = c.op<ops::Conv>().window;
-  return dilated_if(is_depthwise(c) && std::ranges::max(window.strides) > 1, window);
+Finding dilated_strided_groups(const Candidate& c) {
+  const auto& conv = c.op<ops::Conv>();
+  const bool is_grouped =
+      is_depthwise(c) || (conv.groups > 1 && conv.window.rank() < 3 && c.arithmetic == Arithmetic::kQuantized16);
+  return dilated_if(is_grouped && std::ranges::max(conv.window.strides) > 1, conv.window);
 }
 
 Finding odd_depthwise_stride(const Candidate& c) {
   const Ints& strides = c.op<ops::Conv>().window.strides;
-  if (!c.is_quantized() || !is_depthwise(c) || strides.size() != 2) return std::nullopt;
+  if (c.arithmetic != Arithmetic::kQuantized8 || !is_depthwise(c) || strides.size() != 2) return std::nullopt;
   const bool is_one_row = image_of(c, c.input()).spatial[0] == 1 && strides[0] == 1;
   const bool legal = is_one_row || std::ranges::max(strides) <= 2 || strides == Ints{3, 3};
   return found_if(!legal, "strides {}", to_string(strides));
+}
+
+Finding one_tap_depthwise(const Candidate& c) {
+  if (c.arithmetic != Arithmetic::kQuantized8 || c.target.arch >= 73 || !is_depthwise(c) ||
+      c.op<ops::Conv>().groups == 1)
+    return std::nullopt;
+  const Shape kernel = ops::kernel_size(c.input(1).shape, c.node.op.is_channels_last());
+  return found_if(element_count(kernel) == 1, "one tap on v{}", c.target.arch);
 }
 
 Finding float_padding_past_kernel(const Candidate& c) {
@@ -81,23 +91,16 @@ Finding unsupported_transposed_groups(const Candidate& c) {
   return found_if(weight && !weight->is_per_tensor(), "{} groups with per-axis scales", groups);
 }
 
+Finding uneven_3d_transposed_conv(const Candidate& c) {
+  const ops::Window& window = c.op<ops::ConvTranspose>().window;
+  if (window.rank() != 3) return std::nullopt;
+  if (window.strides[1] != window.strides[2]) return fmt::format("strides {}", to_string(window.strides));
+  return found_if(window.pads_begin[0] != window.pads_begin[1], "leading pads {}", to_string(window.pads_begin));
+}
+
 Finding dilated_pool(const Candidate& c) { return dilated_if(true, c.op<ops::Pool>().window); }
 
 Finding pool_indices(const Candidate& c) { return found_if(c.node.outputs.size() > 1, "an Indices output"); }
-
-Finding overhanging_window(const Candidate& c) {
-  const auto& pool = c.op<ops::Pool>();
-  if (!pool.ceil_mode) return std::nullopt;
-  const Shape input = image_of(c, c.input()).spatial;
-  const Shape output = image_of(c, c.output()).spatial;
-  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
-    const int64_t reach = (output[axis] - 1) * pool.window.strides[axis] + pool.window.extent(axis, pool.kernel[axis]);
-    if (reach > pool.window.pads_begin[axis] + input[axis] + pool.window.pads_end[axis]) {
-      return fmt::format("ceil_mode adding a window on spatial axis {}", axis);
-    }
-  }
-  return std::nullopt;
-}
 
 Finding counted_3d_padding(const Candidate& c) {
   const auto& pool = c.op<ops::Pool>();
@@ -108,14 +111,13 @@ Finding high_pool_power(const Candidate& c) { return found_if(c.op<ops::Pool>().
 
 Finding unsupported_grid_mode(const Candidate& c) {
   const ops::Interpolation mode = c.op<ops::GridSample>().mode;
-  const bool legal = mode == ops::Interpolation::kLinear || (mode == ops::Interpolation::kNearest && c.is_quantized());
-  return found_if(!legal, "mode {} in {}", name_of(mode), name_of(c.arithmetic));
+  return found_if(mode == ops::Interpolation::kCubic, "mode {}", name_of(mode));
 }
 
 Finding unsupported_roi_mode(const Candidate& c) {
   const auto& align = c.op<ops::RoiAlign>();
   if (align.maximum) return "mode max";
-  return found_if(align.sampling_ratio == 0, "sampling_ratio 0");
+  return found_if(align.sampling_ratio == 0 && c.is_quantized(), "sampling_ratio 0");
 }
 
 constexpr auto kRules = std::to_array<Rule>({
@@ -131,14 +133,19 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = dilated_3d_conv},
     {.id = "depthwise-dilation",
      .ops = "Conv",
-     .requirement = "A depthwise convolution is not both strided and dilated",
+     .requirement = "A depthwise or 16-bit grouped convolution is not both strided and dilated",
      .advice = "Make the weight a constant, so that the gaps can go into the kernel",
-     .check = dilated_strided_depthwise},
+     .check = dilated_strided_groups},
     {.id = "depthwise-stride",
      .ops = "Conv",
-     .requirement = "A quantized depthwise convolution over more than one row has strides of 1 or 2, or 3 on both axes",
+     .requirement = "An 8-bit depthwise convolution over more than one row has strides of 1 or 2, or 3 on both axes",
      .advice = "Use a smaller stride, and a Slice after it",
      .check = odd_depthwise_stride},
+    {.id = "depthwise-taps",
+     .ops = "Conv",
+     .requirement = "Before v73, an 8-bit depthwise kernel has more than one tap",
+     .advice = "Make the weight a constant, so that the kernel can be lengthened",
+     .check = one_tap_depthwise},
     {.id = "conv-padding",
      .ops = "Conv",
      .requirement = "A float convolution's padding is narrower than its kernel, unless that is 1 wide",
@@ -159,6 +166,12 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A grouped transposed convolution is 2-D, and its weight has a single scale",
      .advice = "Quantize the weight per tensor, or use one op for each group",
      .check = unsupported_transposed_groups},
+    {.id = "transposed-3d",
+     .ops = "ConvTranspose",
+     .requirement = "In 3-D, a transposed convolution has one stride for height and width, and one leading pad for "
+                    "depth and height",
+     .advice = "Give two axes the same stride",
+     .check = uneven_3d_transposed_conv},
     {.id = "pool-dilation",
      .ops = kPools,
      .requirement = "A pool is not dilated",
@@ -169,11 +182,6 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A max-pool gives only values",
      .advice = "Drop the Indices output",
      .check = pool_indices},
-    {.id = "pool-overhang",
-     .ops = "AveragePool LpPool",
-     .requirement = "The last window of an average or Lp pool ends inside the padded input",
-     .advice = "Replace ceil_mode with padding at the end",
-     .check = overhanging_window},
     {.id = "pool3d-padding",
      .ops = "AveragePool",
      .requirement = "A 3-D average does not count its padding",
@@ -186,12 +194,12 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = high_pool_power},
     {.id = "grid-sample-mode",
      .ops = "GridSample",
-     .requirement = "GridSample is linear, or nearest and quantized",
+     .requirement = "GridSample is linear or nearest",
      .advice = "Use linear sampling",
      .check = unsupported_grid_mode},
     {.id = "roi-align-mode",
      .ops = "RoiAlign",
-     .requirement = "RoiAlign averages a fixed number of samples",
+     .requirement = "RoiAlign averages its samples, and if it is quantized their number is fixed",
      .advice = "Use mode avg with a sampling_ratio above 0",
      .check = unsupported_roi_mode},
 });

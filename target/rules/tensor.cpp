@@ -17,12 +17,17 @@ namespace {
 int64_t axis_of(const Op& op) {
   if (const auto* softmax = op.get_if<ops::Softmax>()) return softmax->axis;
   if (const auto* norm = op.get_if<ops::LayerNorm>()) return norm->axis;
+  if (const auto* sum = op.get_if<ops::CumSum>()) return sum->axis;
   return op.get<ops::TopK>().axis;
 }
 
 Finding inner_axis(const Candidate& c) {
   const int64_t axis = axis_of(c.node.op);
   return found_if(axis != c.input().rank() - 1, "axis {} of a rank-{} tensor", axis, c.input().rank());
+}
+
+Finding narrow_sum_on_inner_axis(const Candidate& c) {
+  return c.arithmetic == Arithmetic::kQuantized8 || c.arithmetic == Arithmetic::kInt32 ? inner_axis(c) : std::nullopt;
 }
 
 Finding varying_norm_parameters(const Candidate& c) {
@@ -130,6 +135,11 @@ Finding unsupported_cast(const Candidate& c) {
   return found_if(!legal, "{} to {} at rank {} on {}", name_of(from), name_of(to), c.input().rank(), c.target.name);
 }
 
+Finding high_rank_int64(const Candidate& c) {
+  const bool is_wide = c.input().dtype == DataType::kInt64 || c.output().dtype == DataType::kInt64;
+  return found_if(is_wide && c.input().rank() > 4, "rank {}", c.input().rank());
+}
+
 constexpr auto kRules = std::to_array<Rule>({
     {.id = "last-axis",
      .ops = "LayerNorm LogSoftmax RmsNorm Softmax TopK",
@@ -186,6 +196,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A cumulative sum is inclusive and runs forward",
      .advice = "Subtract the input, or reverse it with a Slice",
      .check = unsupported_cumsum},
+    {.id = "cumsum-axis",
+     .ops = "CumSum",
+     .requirement = "An 8-bit or integer cumulative sum runs over the last axis",
+     .advice = "Move the axis there with a Transpose",
+     .check = narrow_sum_on_inner_axis},
     {.id = "pad-mode",
      .ops = "Pad",
      .requirement = "Padding is constant, or up to rank 4 also reflect or edge",
@@ -221,6 +236,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A Cast gives int32, uint8 or bool; or, with fp16, float from anything but uint8 and rank-5 bool",
      .advice = "Cast to int32 first",
      .check = unsupported_cast},
+    {.id = "cast-int64",
+     .ops = "Cast",
+     .requirement = "int64 enters and leaves the NPU at rank 4 or less",
+     .advice = "Make the tensor int32, or merge axes with a Reshape",
+     .check = high_rank_int64},
 });
 
 }  // namespace

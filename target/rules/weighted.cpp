@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "target/legality.h"
 #include "target/rule.h"
 
 namespace npuc {
@@ -12,7 +13,7 @@ namespace {
 constexpr std::string_view kWeighted = "Conv ConvTranspose FullyConnected";
 constexpr std::string_view kProducts = "Conv ConvTranspose FullyConnected MatMul";
 constexpr int kFirstArchWithBlocks = 69;
-constexpr int kFirstArchWith16BitWeights = 73;
+constexpr int64_t kBlockMultiple = 8;
 
 // Null unless the op runs quantized.
 const Encoding* weight_encoding(const Candidate& c) {
@@ -43,12 +44,10 @@ Finding asymmetric_weight(const Candidate& c) {
 Finding unsupported_wide_weight(const Candidate& c) {
   const Encoding* weight = weight_encoding(c);
   if (weight == nullptr || weight->bits <= 8) return std::nullopt;
-  // The provider narrows the second of two activations to 8 bits, on every arch.
-  if (c.label == "MatMul" && !c.is_constant(1) && c.arithmetic == Arithmetic::kQuantized16) return std::nullopt;
   if (weight->bits > 16) return fmt::format("{} bits", weight->bits);
   if (c.arithmetic == Arithmetic::kQuantized8) return "8-bit activations";
   if (is_3d(c)) return "three spatial axes";
-  return found_if(c.target.arch < kFirstArchWith16BitWeights, "v{}", c.target.arch);
+  return found_if(!has_16_bit_weights(c.target), "v{}", c.target.arch);
 }
 
 Finding narrow_3d_weight(const Candidate& c) {
@@ -63,7 +62,14 @@ Finding unsupported_blocks(const Candidate& c) {
   if (c.label != "FullyConnected" && (c.label != "Conv" || is_3d(c))) return fmt::format("them in {}", c.label);
   if (c.arithmetic != Arithmetic::kQuantized16) return "8-bit activations";
   if (weight->axis != ops::weight_axes(c.node.op, c.input(1).rank()).input) return to_string(*weight);
-  return found_if(c.target.arch < kFirstArchWithBlocks, "v{}", c.target.arch);
+  if (weight->block_size % kBlockMultiple != 0) return fmt::format("blocks of {}", weight->block_size);
+  if (c.label == "Conv") {
+    const Shape kernel = ops::kernel_size(c.input(1).shape, c.node.op.is_channels_last());
+    if (element_count(kernel) > 1) return fmt::format("a kernel of {}", to_string(kernel));
+  }
+  if (c.target.arch < kFirstArchWithBlocks) return fmt::format("v{}", c.target.arch);
+  return found_if(!weight->expansion && !c.target.has_fp16, "float block scales on {}, which has no fp16",
+                  c.target.name);
 }
 
 Finding variable_bias(const Candidate& c) {
@@ -79,13 +85,11 @@ Finding unsupported_norm_scale(const Candidate& c) {
   if (scale == nullptr || scale->dtype == DataType::kUInt8) return std::nullopt;
   const bool is_wide = scale->bits == 16 && c.arithmetic == Arithmetic::kQuantized16;
   bool legal = false;
-  if (c.label == "RmsNorm") {
-    legal = is_wide;
-  } else if (c.label == "InstanceNorm") {
+  if (c.label == "InstanceNorm") {
     legal = scale->dtype == DataType::kInt8 || (is_wide && scale->dtype == DataType::kUInt16);
-  } else if (c.label == "LayerNorm") {
+  } else {
     const bool has_wide_bias = c.node.inputs.size() > 2 && c.input(2).dtype == DataType::kUInt16;
-    legal = is_wide && (has_wide_bias || (scale->is_symmetric() && c.target.arch >= kFirstArchWith16BitWeights));
+    legal = is_wide && (has_wide_bias || (scale->is_symmetric() && has_16_bit_weights(c.target)));
   }
   return found_if(!legal, "{} with {} activations on v{}", name_of(scale->dtype), name_of(c.arithmetic), c.target.arch);
 }
@@ -121,8 +125,8 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = narrow_3d_weight},
     {.id = "weight-blocks",
      .ops = kProducts,
-     .requirement = "Block scales run along the input channels of a 2-D Conv or a FullyConnected, and need 16-bit "
-                    "activations and v69",
+     .requirement = "Blocks of a multiple of 8 run along the input channels of a 1 x 1 Conv or a FullyConnected, and "
+                    "need 16-bit activations and v69",
      .advice = "Quantize the weight per output channel",
      .check = unsupported_blocks},
     {.id = "bias-constant",
@@ -136,9 +140,9 @@ constexpr auto kRules = std::to_array<Rule>({
      .advice = "Quantize it to uint8",
      .check = wide_constant_on_the_left},
     {.id = "norm-scale",
-     .ops = "BatchNorm InstanceNorm LayerNorm RmsNorm",
-     .requirement = "A norm's quantized scale is uint8; InstanceNorm also takes int8, and all but BatchNorm take "
-                    "some 16-bit scales with 16-bit activations",
+     .ops = "InstanceNorm LayerNorm",
+     .requirement = "A norm's quantized scale is uint8; InstanceNorm also takes int8, and both take some 16-bit scales "
+                    "with 16-bit activations",
      .advice = "Quantize the scale to uint8",
      .check = unsupported_norm_scale},
     {.id = "prelu-slope",

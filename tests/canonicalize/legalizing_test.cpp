@@ -38,6 +38,61 @@ TEST(MoveAxisLast, AChannelsLastResizeNeedsNoTranspose) {
   EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
 }
 
+TEST(MoveAxisLast, TakesAnIntegerOr8BitCumSum) {
+  GraphBuilder b;
+  expect_all_on_the_npu(b.finish({b.op(ops::CumSum{0}, {b.input({3, 4}, u8())}, u8(0.1F)),
+                                  b.op(ops::CumSum{0}, {b.input({3, 4}, DataType::kInt64)})}));
+}
+
+TEST(EvenDeconv3d, MovesTheOddStrideAndSlicesUnevenPads) {
+  for (const Ints& strides : {Ints{1, 2, 1}, Ints{2, 2, 1}, Ints{1, 2, 2}}) {
+    GraphBuilder b;
+    const ops::ConvTranspose deconv{{strides, {1, 1, 1}, {2, 0, 1}, {0, 1, 1}}, {0, 1, 0}};
+    const ValueId weight = b.random({2, 3, 3, 2, 4}, per_channel(3, 1));
+    expect_all_on_the_npu(b.finish({b.op(deconv, {b.input({1, 2, 3, 4, 5}, u8()), weight}, u8())}));
+  }
+}
+
+TEST(DilateKernel, An8BitDepthwiseKernelOfOneTapGetsASecond) {
+  GraphBuilder b;
+  const ops::Conv conv{{{1, 2}, {1, 1}, {0, 1}, {0, 0}}, 3};
+  const ValueId y = b.op(conv, {b.input({1, 3, 4, 5}, u8()), b.random({3, 1, 1, 1}, u8(0.01F))}, u8());
+
+  const Outcome result = canonicalized(b.finish({y}));
+
+  EXPECT_EQ(result.graph.shape(result.only("Conv").input(1)), (Shape{3, 1, 1, 2}));
+}
+
+Graph batch_norm(const Shape& shape, const std::vector<float>& gains) {
+  GraphBuilder b;
+  const auto row = [&](const std::vector<float>& values) { return b.constant({3}, values); };
+  return b.finish(
+      {b.op(ops::BatchNorm{}, {b.input(shape, u16()), row(gains), row({0.5F, -1, 2}), row({1, 0, -1}), row({2, 1, 3})},
+            u16())});
+}
+
+TEST(BatchNormToConv, KeepsEachChannelsGainAtAnyRank) {
+  for (const Shape& shape : {Shape{2, 3}, Shape{2, 3, 4}, Shape{2, 3, 4, 5}, Shape{2, 3, 4, 5, 2}}) {
+    const Outcome result = compiled(batch_norm(shape, {-1.3F, 0, 1e-4F}));
+    EXPECT_EQ(result.count("Conv"), 1);
+    EXPECT_EQ(result.count("Quantize"), 1);
+    EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
+  }
+}
+
+TEST(BatchNormToConv, LeavesInFloatWhatNoInt32SumHolds) {
+  const Outcome result = compiled(batch_norm({2, 3}, {1, 1, 1e-9F}));
+
+  EXPECT_THAT(result.declined(), HasSubstr("channel 2"));
+  EXPECT_EQ(result.ops(), "Quantize Dequantize BatchNorm Quantize Dequantize");
+}
+
+TEST(ReduceRank, SettlesWithAQuantizedEdgeOfRank6) {
+  GraphBuilder b;
+  const Outcome result = compiled(b.finish({b.unary(Unary::kTanh, b.input(Shape(6, 2), u8()), u8())}));
+  EXPECT_EQ(result.graph.type(result.only("Tanh").output()).rank(), 1);
+}
+
 TEST(ReduceRank, SplitsAnyTransposeOfRank6Or7) {
   for (const Ints& permutation :
        {Ints{0, 1, 4, 2, 5, 3}, Ints{5, 4, 3, 2, 1, 0}, Ints{1, 3, 5, 0, 2, 4}, Ints{6, 2, 4, 0, 5, 3, 1}}) {

@@ -1,5 +1,6 @@
 #include "ir/ops/conversion.h"
 #include "ir/ops/movement.h"
+#include "ir/ops/normalization.h"
 #include "ir/ops/reduction.h"
 #include "tests/testing/outcome.h"
 
@@ -65,6 +66,40 @@ TEST(RepairAsymmetricOperand, CoversTheOldRange) {
   const Outcome result = legalized(b.finish({y}), 1);
 
   EXPECT_EQ(result.graph.encoding(result.only("MatMul").input(1)), u16(2e-4F, 32768));
+}
+
+TEST(RepairWideOperand, NarrowsOnlyBeforeV73) {
+  GraphBuilder b;
+  const Graph graph =
+      b.finish({b.op(ops::MatMul{}, {b.input({3, 4}, u16()), b.input({4, 2}, u16(1e-4F, 25700))}, u16())});
+  const auto second_operand = [&](std::string_view target) {
+    Report report;
+    const Outcome result{compile_graph(graph, {find_target(target)}, report).legal, report};
+    EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
+    return result.graph.encoding(result.only("MatMul").input(1)).value_or(Encoding{});
+  };
+
+  EXPECT_EQ(second_operand("v69"), u8(1e-4F * 257, 100));
+  EXPECT_EQ(second_operand("v73").bits, 16);
+}
+
+TEST(RepairFixedOutput, WidensTheRangeOfA16BitLog) {
+  const auto log_encoding = [](const Encoding& given) {
+    GraphBuilder b;
+    const Outcome result = legalized(b.finish({b.unary(Unary::kLog, b.input({50}, u16(1e-4F, 0)), given)}));
+    return result.graph.encoding(result.only("Log").output());
+  };
+  EXPECT_EQ(log_encoding(u16(4e-5F, 30000)), u16(4.2F / 65535, 18725));
+  EXPECT_EQ(log_encoding(u16(1e-4F, 30000)), u16(1e-4F, 30000));
+}
+
+TEST(SplitMixedOp, AnOpWithOnlyAFloatKernelBecomesAnIsland) {
+  const auto ops_at = [](const Encoding& encoding) {
+    GraphBuilder b;
+    return legalized(b.finish({b.op(ops::Lrn{3}, {b.input({1, 4, 2, 2}, encoding)}, encoding)})).ops();
+  };
+  EXPECT_EQ(ops_at(u8()), "Quantize Lrn Dequantize");
+  EXPECT_EQ(ops_at(u16()), "Quantize Dequantize Lrn Quantize Dequantize");
 }
 
 TEST(UnsignedActivations, NeedNoConvertAndSpareTheWeights) {

@@ -12,6 +12,8 @@ ops::Window window(int64_t rank, int64_t stride = 1, int64_t dilation = 1, int64
   return {Ints(rank, stride), Ints(rank, dilation), Ints(rank, pad), Ints(rank, pad)};
 }
 
+ops::Window volume(const Ints& strides, const Ints& pads) { return {strides, Ints(3, 1), pads, pads}; }
+
 Shape with_spatial(Shape leading, int64_t rank, int64_t size) {
   leading.insert(leading.end(), rank, size);
   return leading;
@@ -23,6 +25,10 @@ Trial conv(const ops::Window& slide, int64_t groups = 1, Operand (*type)(Shape) 
   return {
       ops::Conv{slide, groups},
       {type(with_spatial({1, 4}, slide.rank(), 8)), constant(type(with_spatial({4, 4 / groups}, slide.rank(), 2)))}};
+}
+
+Trial one_tap(std::string_view target) {
+  return {ops::Conv{window(2), 4}, {image(2), constant(u8({4, 1, 1, 1}))}, target};
 }
 
 Trial transposed(const ops::Window& slide, int64_t output_padding = 0, int64_t groups = 1,
@@ -40,9 +46,9 @@ Trial grid_sample(ops::Interpolation mode, Operand (*type)(Shape)) {
   return {ops::GridSample{mode}, {type({1, 4, 8, 8}), type({1, 3, 3, 2})}};
 }
 
-Trial roi_align(int64_t sampling_ratio, bool maximum) {
+Trial roi_align(int64_t sampling_ratio, bool maximum, Operand (*type)(Shape) = f32) {
   return {ops::RoiAlign{.sampling_ratio = sampling_ratio, .maximum = maximum},
-          {f32({1, 4, 8, 8}), f32({2, 4}), plain(DataType::kInt64, {2})}};
+          {type({1, 4, 8, 8}), type({2, 4}), plain(DataType::kInt64, {2})}};
 }
 
 }  // namespace
@@ -60,26 +66,30 @@ std::vector<Limit> spatial_limits() {
       {"conv3d-dilation", conv(window(2, 1, 2)), conv(window(3, 1, 2)), "[2,2,2]"},
       {"depthwise-dilation", conv(window(2, 1, 2), 4), conv(window(2, 2, 2), 4), "[2,2]"},
       {"depthwise-dilation", conv(window(2, 2, 2), 2), conv(window(2, 2, 2), 4, f32), "[2,2]"},
+      {"depthwise-dilation", conv(window(2, 2, 2), 1, u16), conv(window(2, 2, 2), 2, u16), "[2,2]"},
+      {"depthwise-stride", conv(window(2, 4), 4, u16), conv(window(2, 4), 4), "[4,4]"},
       {"depthwise-stride", conv(window(2, 3), 4), conv(window(2, 4), 4), "[4,4]"},
       {"depthwise-stride", one_row, conv(along_width, 4), "[1,5]"},
+      {"depthwise-taps", one_tap("v73"), one_tap("v68"), "one tap"},
       {"conv-padding", conv(window(2, 1, 1, 1), 1, f32), conv(window(2, 1, 1, 2), 1, f32), "a pad of 2"},
       {"transposed-dilation", transposed(window(2)), transposed(window(2, 1, 2)), "[2,2]"},
       {"transposed-output-padding", transposed(window(2, 2, 1, 1), 1), transposed(window(2, 2), 1), "pads [0,0]"},
       {"transposed-groups", transposed(window(2), 0, 2), transposed(window(2), 0, 2, per_axis), "per-axis"},
       {"transposed-groups", transposed(window(3), 0, 1, per_axis), transposed(window(3), 0, 2), "3-D"},
+      {"transposed-3d", transposed(volume({1, 2, 2}, {0, 0, 0})), transposed(volume({1, 2, 1}, {0, 0, 0})),
+       "strides [1,2,1]"},
+      {"transposed-3d", transposed(volume({1, 1, 1}, {1, 1, 0})), transposed(volume({1, 1, 1}, {0, 1, 1})),
+       "pads [0,1,1]"},
       {"pool-dilation", pool({.window = window(2, 2)}), pool({.window = window(2, 1, 2)}), "dilations [2,2]"},
       {"pool-indices", pool({.window = window(2)}),
        pool({.window = window(2), .indices = ops::Pool::Indices::kRowMajor}), "Indices"},
-      {"pool-overhang", pool({.kind = Kind::kAverage, .kernel = {2, 2}, .window = window(2, 2), .ceil_mode = true}),
-       pool({.kind = Kind::kAverage, .window = window(2, 2), .ceil_mode = true}), "axis 0"},
       {"pool3d-padding", pool({.kind = Kind::kAverage, .window = window(3, 1, 1, 1)}),
        pool({.kind = Kind::kAverage, .window = window(3, 1, 1, 1), .count_include_pad = true}), "count_include_pad"},
       {"pool-power", pool({.kind = Kind::kLp, .window = window(2)}),
        pool({.kind = Kind::kLp, .window = window(2), .p = 3}), "p = 3"},
-      {"grid-sample-mode", grid_sample(kLinear, u8), grid_sample(kCubic, u8), "cubic"},
-      {"grid-sample-mode", grid_sample(kNearest, u8), grid_sample(kNearest, f32), "nearest in float"},
+      {"grid-sample-mode", grid_sample(kNearest, f32), grid_sample(kCubic, u8), "cubic"},
       {"roi-align-mode", roi_align(2, false), roi_align(2, true), "max"},
-      {"roi-align-mode", roi_align(1, false), roi_align(0, false), "sampling_ratio 0"},
+      {"roi-align-mode", roi_align(0, false), roi_align(0, false, u8), "sampling_ratio 0"},
   };
 }
 

@@ -36,7 +36,7 @@ Trial scatter(Op op, Operand (*type)(Shape)) {
   return {std::move(op), {type({4, 1}), plain(kInt64, {2, 1}), type({2, 1})}};
 }
 
-Trial cast(DataType from, DataType to) { return {ops::Cast{to}, {plain(from, {2})}}; }
+Trial cast(DataType from, DataType to, int64_t rank = 1) { return {ops::Cast{to}, {plain(from, Shape(rank, 2))}}; }
 
 }  // namespace
 
@@ -57,6 +57,8 @@ std::vector<Limit> tensor_limits() {
       {"arg-first-index", on_matrix(ops::ArgReduce{}), on_matrix(ops::ArgReduce{.last_index = true}), "last_index"},
       {"cumsum-direction", on_matrix(ops::CumSum{}), on_matrix(ops::CumSum{.exclusive = true}), "exclusive"},
       {"cumsum-direction", on_matrix(ops::CumSum{}), on_matrix(ops::CumSum{.reverse = true}), "reverse"},
+      {"cumsum-axis", {ops::CumSum{1}, {u8({4, 4})}}, {ops::CumSum{0}, {u8({4, 4})}}, "axis 0"},
+      {"cumsum-axis", {ops::CumSum{0}, {u16({4, 4})}}, {ops::CumSum{0}, {plain(kInt64, {4, 4})}}, "axis 0"},
       {"pad-mode", pad(kEdge, {1}), pad(kWrap, {1}), "wrap"},
       {"pad-mode", pad(kReflect, Ints(4, 1)), pad(kReflect, Ints(5, 1)), "rank 5"},
       {"pad-reflection", pad(kReflect, {3}), pad(kReflect, {4}), "4 on an axis of 4"},
@@ -71,6 +73,7 @@ std::vector<Limit> tensor_limits() {
        "scale 2"},
       {"cast-types", cast(kInt32, kFloat32), cast(kUInt8, kFloat32), "uint8 to float32"},
       {"cast-types", cast(kInt32, kUInt8), cast(kInt32, kInt8), "int32 to int8"},
+      {"cast-int64", cast(kInt64, kInt32, 4), cast(kInt64, kInt32, 5), "rank 5"},
   };
 }
 

@@ -27,7 +27,9 @@ std::vector<Violation> Trial::violations() const {
   }
   std::optional<Encoding> encoding = result;
   if (!encoding && op.infer(types)[0].dtype == DataType::kFloat32) encoding = types[0].encoding;
-  return npuc::violations(find_target(target), graph, *graph.producer(graph.add(op, inputs, {}, encoding)));
+  const ValueId output = graph.add(op, inputs, {}, encoding);
+  if (is_whole_graph) graph.add_output("y", output);
+  return npuc::violations(find_target(target), graph, *graph.producer(output));
 }
 
 }  // namespace npuc::trials

@@ -31,6 +31,7 @@ struct Trial {
   std::vector<Operand> operands;
   std::string_view target = kDefaultTarget;
   std::optional<Encoding> result;
+  bool is_whole_graph = false;
 
   std::vector<Violation> violations() const;
 };

@@ -16,10 +16,13 @@ Encoding per_axis(int64_t axis, int32_t zero_point = 0) {
   return encoding;
 }
 
-Encoding blocks(int64_t axis) {
-  Encoding encoding = per_axis(axis);
-  encoding.block_size = 2;
-  return encoding;
+// Two channels, each with one block of this size along the axis.
+Operand blocks(int64_t axis, int64_t size = 8, const Shape& kernel = {}) {
+  Shape shape = axis == 0 ? Shape{size, 2} : Shape{2, size};
+  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  Encoding encoding = Encoding::per_axis(kInt8, std::vector<float>(2 * element_count(kernel), 1), axis);
+  encoding.block_size = size;
+  return constant(quantized(encoding, shape));
 }
 
 }  // namespace
@@ -53,17 +56,24 @@ std::vector<Limit> weighted_limits() {
        "zero point"},
       {"weight-16-bit", {linear, {u16(matrix), weight(int16)}}, {linear, {u16(matrix), weight(int16)}, "v69"}, "v69"},
       {"weight-16-bit",
+       {ops::MatMul{}, {u16(matrix), u8(matrix)}, "v68"},
        {ops::MatMul{}, {u16(matrix), u16(matrix)}, "v68"},
+       "v68"},
+      {"weight-16-bit",
+       {linear, {u8(matrix), weight(int8)}},
        {linear, {u8(matrix), weight(int16)}},
        "8-bit activations"},
       {"weight-16-bit", {conv2d, {u16(image), weight(int16, 4)}}, {conv3d, {u16(volume), weight(int16, 5)}}, "three"},
       {"weight-4-bit", {conv2d, {u8(image), weight(int4, 4)}}, {conv3d, {u8(volume), weight(int4, 5)}}, "4 bits"},
+      {"weight-blocks", {linear, {u16({2, 8}), blocks(1)}, "v69"}, {linear, {u16({2, 8}), blocks(1)}, "v68"}, "v68"},
+      {"weight-blocks", {linear, {u16({2, 8}), blocks(1)}}, {linear, {u16({2, 8}), blocks(1)}, "SM8635"}, "fp16"},
+      {"weight-blocks", {linear, {u16({2, 8}), blocks(1)}}, {linear, {u8({2, 8}), blocks(1)}}, "8-bit"},
+      {"weight-blocks", {linear, {u16({2, 8}), blocks(1)}}, {linear, {u16(matrix), blocks(0)}}, "0"},
+      {"weight-blocks", {linear, {u16({2, 24}), blocks(1, 24)}}, {linear, {u16({2, 4}), blocks(1, 4)}}, "blocks of 4"},
       {"weight-blocks",
-       {linear, {u16(matrix), weight(blocks(1))}, "v69"},
-       {linear, {u16(matrix), weight(blocks(1))}, "v68"},
-       "v68"},
-      {"weight-blocks", {linear, {u16(matrix), weight(blocks(1))}}, {linear, {u8(matrix), weight(blocks(1))}}, "8-bit"},
-      {"weight-blocks", {linear, {u16(matrix), weight(blocks(1))}}, {linear, {u16(matrix), weight(blocks(0))}}, "0"},
+       {conv2d, {u16({1, 8, 2, 2}), blocks(1, 8, {1, 1})}},
+       {conv2d, {u16({1, 8, 2, 2}), blocks(1, 8, {1, 2})}},
+       "kernel of [1,2]"},
       {"bias-constant",
        {linear, {u8(matrix), weight(int8), constant(bias)}},
        {linear, {u8(matrix), weight(int8), u8({2})}},

@@ -1,12 +1,12 @@
-// A 16-bit PRelu takes its slopes only along the last axis, so one that has them on another is bound to a layout too.
-// Exact.
+// A 16-bit PRelu takes its slopes only along the last axis, so one that has them on another goes between Transposes,
+// which the layout often cancels. Exact.
 
 #include <algorithm>
 
-#include "delegate/rewrites.h"
 #include "ir/ops/elementwise.h"
+#include "quant/rewrites.h"
 
-namespace npuc::lowering {
+namespace npuc::quant {
 
 RewriteResult move_slope_last(const Graph& graph, const Node& node) {
   const auto* binary = node.op.get_if<ops::Binary>();
@@ -26,4 +26,4 @@ RewriteResult move_slope_last(const Graph& graph, const Node& node) {
   return patch.replace(node.output(), patch.transpose(result, inverse(permutation)));
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::quant

@@ -1,12 +1,31 @@
-// HTP multiplies 16 bits by 16 only if the second operand is symmetric. It gets the symmetric encoding that covers its
-// range, which costs one more rounding, by up to twice the old step.
+// HTP multiplies 16 bits by 16 only from v73 on, and only if the second operand is symmetric. That operand gets an
+// encoding that covers its range and that HTP takes, which costs one more rounding.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/ops/weighted.h"
+#include "quant/encodings.h"
 #include "quant/rewrites.h"
+#include "target/legality.h"
 
 namespace npuc::quant {
+
+// Qualcomm's compiler would do the same without a word. A constant is left alone: that is for its quantizer to round.
+RewriteResult repair_wide_operand(const Graph& graph, const Node& node, const Target& target) {
+  if (!node.op.is<ops::MatMul>() || has_16_bit_weights(target) || graph.constant(node.input(1)) != nullptr)
+    return kNoMatch;
+  const std::optional<Encoding>& second = graph.encoding(node.input(1));
+  if (!is_movable(second) || second->dtype != DataType::kUInt16) return kNoMatch;
+
+  constexpr float kStepsPerStep = 65535.0F / 255;
+  const auto zero_point = static_cast<int32_t>(std::lround(static_cast<float>(second->zero_point[0]) / kStepsPerStep));
+  const Encoding narrow = Encoding::per_tensor(DataType::kUInt8, second->scale[0] * kStepsPerStep, zero_point);
+  Patch patch(graph, node);
+  return patch.rebuild(node, node.op, {node.input(0), patch.convert(node.input(1), narrow)})
+      .say("{} has no 16 x 16 product, so the second operand has 8 bits: {} became {}", target.name, to_string(*second),
+           to_string(narrow));
+}
 
 RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return kNoMatch;
