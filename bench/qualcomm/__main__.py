@@ -1,6 +1,6 @@
 """Lets Qualcomm's HTP compiler and simulator judge what npuc calls legal. docs/qualcomm.md has the method.
 
-Exits with 1 if the compiler refuses a graph that npuc calls legal, or if npuc fails on a small graph.
+Exits with 1 if the compiler refuses or miscomputes a graph that npuc calls legal, or if npuc fails on one.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from pathlib import Path
 import onnxruntime as ort
 
 from bench.qualcomm import verdicts
-from bench.qualcomm.corpus import ARCHS, SCHEMES, SMALL_GRAPHS, Subject, small_graph, whole_model
+from bench.qualcomm.corpus import ARCHS, MEASURED_ARCH, SCHEMES, SMALL_GRAPHS, Subject, small_graph, whole_model
 from bench.qualcomm.htp import Htp, wheel_versions
-from bench.qualcomm.report import MEASURED_ARCH, report
-from bench.qualcomm.trial import Trial, hold_trial
+from bench.qualcomm.report import report
+from bench.qualcomm.trial import Npuc, Trial, hold_trial
 from bench.qualcomm.verdicts import Ruling
 from tests.acceptance.command import DEFAULT_NPUC, ROOT, Failure
 
@@ -61,20 +61,21 @@ def record(trials: list[Trial]) -> None:
 def main() -> int:
     args = parse_arguments()
     ort.set_default_logger_severity(4)
-    htp, trials, failures = Htp(args.cache), [], 0
+    npuc, htp, trials, failures = Npuc(args.npuc), Htp(args.cache), [], 0
     for subject in subjects(args.patterns, args.models):
         is_model = subject.name.startswith("model/")
         for arch in args.arch or ARCHS:
             simulate = not is_model or (args.simulate_models and arch == MEASURED_ARCH)
             try:
-                trial = hold_trial(args.npuc, htp, subject, arch, simulate)
+                trial = hold_trial(npuc, htp, subject, arch, simulate)
             except Failure as failure:
                 print(f"? {subject.name}/{subject.flavour} on {arch}: {failure}", file=sys.stderr)
-                failures += not is_model
+                failures += 1
                 continue
             trials.append(trial)
-            failures += trial.ruling is Ruling.TOO_LENIENT
-            if is_model or args.verbose or trial.ruling in (Ruling.TOO_LENIENT, Ruling.LEGAL_MISCOMPUTED):
+            is_fault = trial.ruling in (Ruling.TOO_LENIENT, Ruling.LEGAL_MISCOMPUTED)
+            failures += is_fault
+            if is_model or args.verbose or is_fault:
                 print(trial.ruling, trial, file=sys.stderr)
     if not trials:
         sys.exit("nothing was judged")

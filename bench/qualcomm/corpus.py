@@ -16,6 +16,7 @@ from tests.acceptance.cases import CASES
 from tests.acceptance.net import FLAVOURS, Arrays, build
 
 ARCHS = ("v68", "v73", "v81")
+MEASURED_ARCH = "v73"  # where differences are reported
 SMALL_GRAPHS = {
     f"{group}/{name}": probe
     for group, probes in {

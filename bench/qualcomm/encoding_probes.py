@@ -52,6 +52,38 @@ for rule, forms in WEIGHTS.items():
         vary(f"{rule}.{name}", partial(product, rank=rank, transposed=transposed), QUANTIZED, **forms)
 
 
+def in_blocks(n: Net, block: int, kernel: Sequence[int] = ()) -> str:
+    w = weight(n, [32, 96, *kernel], np.int8, bits=4, axis=1, block=block)
+    x = n.input(2, 96, *[3] * len(kernel))
+    return n.op("Conv", x, w.name) if kernel else n.op("Gemm", x, w.name, transB=1)
+
+
+vary("weight-blocks", in_blocks, ["u16"], of4={"block": 4}, of8={"block": 8}, pointwise={"block": 32, "kernel": [1, 1]})
+
+
+def requantized(n: Net, dtype: Any = None) -> str:
+    """Two Q/DQ pairs in a row, before an op whose bias depends on the second."""
+    x = with_range(n, n.op("Abs", n.input(8, 16)), -7, 2, dtype)
+    return with_range(n, n.raw_linear(x, 16, 8), -4, 4, dtype)
+
+
+vary("convert", requantized, QUANTIZED, same_type={})
+vary("convert", requantized, ["u8"], widening={"dtype": np.uint16})
+vary(
+    "lone-conversion",
+    lambda n: n.raw("QuantizeLinear", n.input(4, 8), n.const(0.05), n.const(9, np.uint8)),
+    FLOAT,
+    alone={},
+)
+vary(
+    "second-operand",
+    lambda n, **attributes: n.op("Gemm", n.input(32, 32), n.op("Tanh", n.input(32, 32)), **attributes),
+    ["u16"],
+    symmetric={},
+    transposed={"transB": 1},
+)
+
+
 def biased(n: Net, op_type: str, factor: float = 0) -> str:
     """A bias whose scale is `factor` times the right one, or with no factor one computed at run time."""
     x, w = (n.input(*IMAGE), n.weight(4, 4, 3, 3)) if op_type == "Conv" else (n.input(8, 8), n.weight(8, 4, axis=1))

@@ -116,8 +116,9 @@ class Htp:
     def _connection(self) -> Connection:
         if self.worker is None:
             ours, theirs = multiprocessing.Pipe()
-            spawn = multiprocessing.get_context("spawn")
-            process = spawn.Process(target=serve, args=(theirs, Path(self.log.name)), daemon=True)
+            context = multiprocessing.get_context("forkserver")  # so that a crash does not cost the imports again
+            context.set_forkserver_preload(["__main__", "onnxruntime"])
+            process = context.Process(target=serve, args=(theirs, Path(self.log.name)), daemon=True)
             process.start()
             theirs.close()
             try:

@@ -38,7 +38,7 @@ def moving(input_of: Callable[[Net, Shape], str]) -> dict[str, AtShape]:
         "Gather": lambda n, s: n.move("Gather", x(n, s), integers(n, [3], 2)),
         "GatherElements": lambda n, s: n.move("GatherElements", x(n, s), integers(n, s, 2)),
         "GatherND": lambda n, s: n.move("GatherND", x(n, s), integers(n, [3, 1], 2)),
-        "ScatterND": lambda n, s: n.op("ScatterND", x(n, s), n.const([[1]], np.int64), x(n, [1, *s[1:]])),
+        "ScatterND": lambda n, s: n.op("ScatterND", x(n, s), integers(n, [1, 1], 2), x(n, [1, *s[1:]])),
         "ScatterElements": lambda n, s: n.op(
             "ScatterElements", x(n, s), integers(n, [1, *s[1:]], 2), x(n, [1, *s[1:]])
         ),

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from bench.qualcomm.corpus import ARCHS, SCHEMES
-from bench.qualcomm.trial import FAR_OFF_DB, Trial
+from bench.qualcomm.corpus import ARCHS, MEASURED_ARCH, SCHEMES
+from bench.qualcomm.trial import Trial, least_right_db
 from bench.qualcomm.verdicts import MEANINGS, Ruling
-
-MEASURED_ARCH = "v73"
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -39,15 +37,15 @@ def strict_rules(trials: list[Trial]) -> str:
 
 
 def before_and_after(trials: list[Trial]) -> str:
-    def is_right(decibels: float | None) -> bool:
-        return decibels is not None and decibels >= FAR_OFF_DB
+    def is_right(trial: Trial, decibels: float | None) -> bool:
+        return decibels is not None and decibels >= least_right_db(trial.flavour)
 
     rows = []
-    for group in ("model", "case", "op", "rule"):
+    for group in ("model", "case"):
         for arch in ARCHS:
-            if found := of_group(trials, group, arch):
-                taken = [sum(t.accepted_before for t in found), sum(t.accepted_after for t in found)]
-                right = [sum(is_right(t.before_db) for t in found), sum(is_right(t.after_db) for t in found)]
+            if found := [trial for trial in of_group(trials, group, arch) if trial.accepted_before is not None]:
+                taken = [sum(bool(t.accepted_before) for t in found), sum(t.accepted_after for t in found)]
+                right = [sum(is_right(t, t.before_db) for t in found), sum(is_right(t, t.after_db) for t in found)]
                 rows.append([group, arch, len(found), *taken, *(["", ""] if group == "model" else right)])
     header = ["Group", "Arch", "Files", "Taken before", "Taken after", "And right, before", "And right, after"]
     return table("Taken whole, before and after npuc", header, rows)

@@ -35,6 +35,7 @@ vary(
     alone={},
     strided={"strides": [2, 2]},
     multiplied={"strides": [2, 3], "cout": 8},
+    grouped={"strides": [2, 2], "cout": 8, "group": 2},
 )
 vary(
     "depthwise-stride",
@@ -42,6 +43,7 @@ vary(
     one_row={"rank": 1, "strides": [5]},
     **{f"{h}x{w}": {"strides": [h, w]} for h, w in ((1, 2), (3, 3), (1, 3), (5, 5))},
 )
+vary("depthwise-taps", partial(conv, group=4, kernel=1), [*QUANTIZED, "u8asym"], one={})
 vary("conv-padding", conv, inside={"pads": [2] * 4}, past={"pads": [3] * 4}, pointwise={"kernel": 1, "pads": [2] * 4})
 vary("transposed-dilation", deconv, plain={}, dilated={"dilations": [2, 2]})
 vary(
@@ -58,6 +60,15 @@ vary(
     depthwise={"group": 4},
 )
 vary("transposed-groups", partial(deconv, rank=3, kernel=2, group=2), volume={})
+vary(
+    "transposed-3d",
+    partial(deconv, rank=3),
+    ["float", "u8"],
+    even={"strides": [1, 2, 2], "pads": [1, 1, 0, 0, 1, 2]},
+    odd_width={"strides": [2, 2, 1]},
+    uneven_pads={"pads": [0, 1, 1, 0, 1, 1]},
+    all_differ={"strides": [1, 2, 3]},
+)
 
 
 def pool(n: Net, op_type: str, rank: int = 2, results: int = 1, **attributes: Any) -> str:
@@ -74,7 +85,8 @@ for op_type in ("MaxPool", "AveragePool"):
         padded={"pads": [1] * 4},
         dilated={"dilations": [2, 2]},
     )
-    vary(f"pool-overhang.{op_type}", partial(pool, op_type=op_type, strides=[2, 2]), floor={}, ceil={"ceil_mode": 1})
+    vary(f"ceil-mode.{op_type}", partial(pool, op_type=op_type, strides=[2, 2]), floor={}, ceil={"ceil_mode": 1})
+vary("ceil-mode.LpPool", partial(pool, op_type="LpPool", strides=[2, 2]), ceil={"ceil_mode": 1})
 vary("pool-indices", partial(pool, op_type="MaxPool"), FLOAT, without={}, wanted={"results": 2})
 vary(
     "pool3d-padding",

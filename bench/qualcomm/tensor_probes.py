@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from onnx import TensorProto
 
 from bench.qualcomm.parts import (
     IMAGE,
@@ -45,6 +46,7 @@ vary(
     line={"shape": [2, 4, 8]},
     image={"shape": IMAGE},
 )
+vary("group-norm-shape", lambda n: n.op("Abs", norm(n, "GroupNormalization", IMAGE, 4, num_groups=2)), then_read={})
 vary(
     "norm-epsilon",
     partial(norm, op_type="InstanceNormalization", shape=IMAGE, size=4),
@@ -74,6 +76,8 @@ vary(
     exclusive={"exclusive": 1},
     reverse={"reverse": 1},
 )
+vary("cumsum-axis", lambda n: n.raw("CumSum", integers(n, [2, 4, 40], 6), n.const(1, np.int64)), ["float"], inner={})
+vary("cast-int64", lambda n: n.raw("Cast", integers(n, [2] * 5, 6), to=TensorProto.INT32), ["float"], high={})
 
 
 def pad(n: Net, mode: str, amounts: Sequence[int] = (0, 0, 1, 2), value: float = 0) -> str:
@@ -121,5 +125,12 @@ vary(
     lambda n, op: with_range(n, n.raw(op, n.input(*IMAGE)), -1.3, 1.4),
     QUANTIZED,
     **{op: {"op": op} for op in ("Sigmoid", "Tanh", "Softmax", "HardSigmoid")},
+)
+vary(
+    "output-range.Log",
+    lambda n, low: with_range(n, n.raw("Log", uniform(n, IMAGE, 1, 4)), low, 1.4),
+    QUANTIZED,
+    narrow={"low": 0},
+    wide={"low": -3},
 )
 vary("fp16", lambda n: n.op("STFT", n.input(1, 128, 1), n.const(16, np.int64), n.const(np.hanning(32))), stft={})

@@ -10,37 +10,53 @@ from pathlib import Path
 import numpy as np
 
 from bench.models.check import sqnr
-from bench.qualcomm.corpus import Subject
+from bench.qualcomm.corpus import MEASURED_ARCH, Subject
 from bench.qualcomm.htp import Htp, Verdict
 from bench.qualcomm.verdicts import Ruling
-from tests.acceptance.command import call, inspect, run
+from tests.acceptance.command import call, run
 from tests.acceptance.net import Arrays
 
-# Rounding leaves a small graph well above this, even at 8 bits. A wrong result is usually near 0 dB.
-FAR_OFF_DB = 20
+
+def least_right_db(flavour: str) -> float:
+    """Rounding leaves a small graph above this. A wrong result is usually near 0 dB."""
+    return 35 if flavour in ("float", "u16") else 20
 
 
 @dataclass(frozen=True)
 class Lowering:
+    subject: Subject
     broken_rules: set[str]
     emitted: bytes
-    outputs: Arrays
+    outputs: Arrays  # of the interpreter, if it was asked for
 
 
-def lower(npuc: Path, subject: Subject, arch: str) -> Lowering:
-    with tempfile.TemporaryDirectory() as folder:
-        source, context, emitted, inputs = (Path(folder, name) for name in ("a.onnx", "a.npuc", "b.onnx", "in.npz"))
-        source.write_bytes(subject.model)
-        np.savez(inputs, allow_pickle=False, **subject.feeds)
-        call(npuc, "compile", source, "--target", arch, "-o", context, "--emit-onnx", emitted)
-        on_cpu = [part for part in inspect(npuc, context)["partitions"] if part["device"] == "cpu"]
-        reasons = " ".join(op["reason"] for part in on_cpu for op in part["ops"])
-        rules = set(re.findall(r"\[([a-z][\w-]*)\]", reasons)) or ({"other"} if on_cpu else set())
-        return Lowering(rules, emitted.read_bytes(), run(npuc, context, inputs, "--threads", 1))
+class Npuc:
+    """Lowers models. It interprets each emitted model once, however many archs it is emitted for."""
+
+    def __init__(self, command: Path) -> None:
+        self.command = command
+        self.last: Lowering | None = None
+
+    def lower(self, subject: Subject, arch: str, interpret: bool) -> Lowering:
+        with tempfile.TemporaryDirectory() as folder:
+            source, context, legal, inputs = (Path(folder, name) for name in ("a.onnx", "a.npuc", "b.onnx", "in.npz"))
+            source.write_bytes(subject.model)
+            summary = call(self.command, "compile", source, "--target", arch, "-o", context, "--emit-onnx", legal)
+            rules, emitted = set(re.findall(r"runs on the CPU: \[([\w-]+)\]", summary)), legal.read_bytes()
+            if not interpret:
+                return Lowering(subject, rules, emitted, {})
+            last = self.last
+            if last and last.subject is subject and (last.broken_rules, last.emitted) == (rules, emitted):
+                return last
+            np.savez(inputs, allow_pickle=False, **subject.feeds)
+            precision = "fp16" if subject.flavour == "float" else "fp32"
+            outputs = run(self.command, context, inputs, "--threads", 1, "--precision", precision)
+            self.last = Lowering(subject, rules, emitted, outputs)
+            return self.last
 
 
 def agreement_db(ours: Arrays, simulated: Arrays) -> float:
-    """The worst output's SQNR. For integers and bools, a differing element counts as noise of the signal's size."""
+    """The worst output's SQNR. For integers and bools: 35 dB where 2% of the elements differ, and 20 dB at 11%."""
     figures = []
     for name, want in ours.items():
         got = simulated[name]
@@ -51,7 +67,7 @@ def agreement_db(ours: Arrays, simulated: Arrays) -> float:
         elif want.dtype.kind == "f":
             figures.append(sqnr({name: want}, {name: got}) if want.any() else -np.inf)
         else:
-            figures.append(FAR_OFF_DB + 10 * np.log10(0.1 / np.mean(want != got)))
+            figures.append(1 - 20 * np.log10(np.mean(want != got)))
     return float(min(figures))
 
 
@@ -63,7 +79,7 @@ class Trial:
     broken_rules: set[str]
     ruling: Ruling
     complaint: str
-    accepted_before: bool
+    accepted_before: bool | None  # None for a probe, which no user would bring
     accepted_after: bool
     before_db: float | None  # the simulator on the user's own file, against our interpreter
     after_db: float | None  # the same on the emitted ONNX
@@ -84,24 +100,24 @@ def ruling_on(legal: bool, accepted: bool, far_off: bool) -> Ruling:
     return Ruling.LEGAL if legal else Ruling.TOO_STRICT
 
 
-def hold_trial(npuc: Path, htp: Htp, subject: Subject, arch: str, simulate: bool) -> Trial:
-    lowering = lower(npuc, subject, arch)
+def hold_trial(npuc: Npuc, htp: Htp, subject: Subject, arch: str, simulate: bool) -> Trial:
+    lowering = npuc.lower(subject, arch, simulate)
     is_small = not subject.name.startswith("model/")
     feeds = subject.feeds if simulate else None
-    before, after = (
-        htp.judge(subject.model, arch, feeds if is_small else None),
-        htp.judge(lowering.emitted, arch, feeds),
-    )
+    after = htp.judge(lowering.emitted, arch, feeds)
+    before = None
+    if not is_small or (subject.name.startswith("case/") and arch == MEASURED_ARCH):
+        before = htp.judge(subject.model, arch, feeds if is_small else None)
 
-    def decibels(verdict: Verdict) -> float | None:
-        return None if verdict.outputs is None else agreement_db(lowering.outputs, verdict.outputs)
+    def decibels(verdict: Verdict | None) -> float | None:
+        return None if verdict is None or verdict.outputs is None else agreement_db(lowering.outputs, verdict.outputs)
 
     after_db, steps = decibels(after), None
     if after.outputs is not None and subject.steps and after_db != -np.inf:
         differences = (np.abs(after.outputs[n] - lowering.outputs[n]).max() / step for n, step in subject.steps.items())
         steps = float(max(differences))
     # Through a whole network, differences of rounding grow as large as the quantization noise itself.
-    far_off = is_small and simulate and (after_db is None or after_db < FAR_OFF_DB)
+    far_off = is_small and simulate and (after_db is None or after_db < least_right_db(subject.flavour))
     ruling = ruling_on(not lowering.broken_rules, after.accepted, far_off)
     return Trial(
         subject.name,
@@ -110,7 +126,7 @@ def hold_trial(npuc: Path, htp: Htp, subject: Subject, arch: str, simulate: bool
         lowering.broken_rules,
         ruling,
         after.complaint,
-        before.accepted,
+        None if before is None else before.accepted,
         after.accepted,
         decibels(before),
         after_db,
