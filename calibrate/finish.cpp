@@ -12,7 +12,7 @@ Graph finish(Graph graph, const Target& target, Report& report) {
   graph.compact();
   PassRunner runner(report);
   canonicalize(graph, {target}, runner);
-  legalize_encodings(graph, runner);
+  legalize_encodings(graph, runner, target);
   name_values(graph);
   return graph;
 }

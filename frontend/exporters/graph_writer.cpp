@@ -90,10 +90,7 @@ void GraphWriter::end(const Names& results) {
     if (rename(result, name)) {
       result = name;
     } else if (is_port && result != name) {
-      // Qualcomm's compiler copies with a Transpose, which takes few integer types.
-      const DataType dtype = graph_.type(value).dtype;
-      const bool is_integer = !graph_.encoding(value) && (dtype == DataType::kUInt8 || dtype == DataType::kInt32);
-      rename(is_integer ? cast(result, dtype) : emit("Identity", {result}), name);
+      rename(copy(result, graph_.type(value)), name);
       result = name;
     }
     stored_[value] = result;
@@ -168,6 +165,12 @@ std::string GraphWriter::scalar(float value, DataType dtype) {
 
 std::string GraphWriter::cast(const std::string& x, DataType to) {
   return emit("Cast", {x}, {{"to", static_cast<int64_t>(element_type_of(to))}});
+}
+
+// Qualcomm's compiler makes a Transpose of an Identity between two ports, and that takes few integer types.
+std::string GraphWriter::copy(const std::string& x, const TensorType& type) {
+  const bool is_integer = !type.encoding && (type.dtype == DataType::kUInt8 || type.dtype == DataType::kInt32);
+  return is_integer ? cast(x, type.dtype) : emit("Identity", {x});
 }
 
 // Only a constant is packed. Few ops take a 4-bit tensor, and no caller can pass one.

@@ -45,6 +45,7 @@ class GraphWriter {
   std::string floats(const std::vector<float>& values) { return constant(Tensor::of({std::ssize(values)}, values)); }
   std::string scalar(float value, DataType dtype = DataType::kFloat32);
   std::string cast(const std::string& x, DataType to);
+  std::string copy(const std::string& x, const TensorType& type);
 
   // Q then DQ, if the type has an encoding. It closes one quantized op and opens the next.
   std::string requantize(const std::string& real, const TensorType& type);

@@ -38,7 +38,7 @@ std::string emit_without_int64(GraphWriter& w, const std::string& op_type, Names
 
 Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
   // Without a node, the tensor's name would be lost.
-  if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.emit("Identity", {w.input()})};
+  if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.copy(w.input(), w.input_type())};
   return {write_reshape(w, w.input(), w.input_type().shape, op.shape)};
 }
 
