@@ -5,6 +5,7 @@
 
 #include "canonicalize/canonicalize.h"
 #include "delegate/delegate.h"
+#include "delegate/rewrites.h"
 #include "ir/printer.h"
 #include "pipeline/advice.h"
 #include "pipeline/edges.h"
@@ -64,6 +65,15 @@ Pass edge_pass(std::string_view name, Change change) {
   return {name, [change](Graph& graph, Report& /*unused*/) { return change(graph); }, Pass::Role::kRepair};
 }
 
+// The delegate does this once the layout is known. The emitted ONNX keeps the model's layout, and is judged in that.
+void join_pads_for_export(Graph& graph, const PipelineOptions& options) {
+  const auto join_pad = [&](const Graph& current, const Node& node) {
+    return lowering::pad_by_joining(current, node, options.target);
+  };
+  Report ignored;
+  PassRunner(ignored, options.disabled_passes).run(rewrite_pass("pad-by-joining", join_pad), graph);
+}
+
 }  // namespace
 
 std::vector<std::string> optional_passes() { return pass_names(true); }
@@ -95,6 +105,7 @@ CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report&
 
   LoweredGraph lowered = lower(graph, options.target, runner, report);
   advise(lowered, report);
+  join_pads_for_export(graph, options);
   return {std::move(graph), std::move(lowered)};
 }
 
