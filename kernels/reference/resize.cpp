@@ -1,9 +1,9 @@
+#include "kernels/reference/resize.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/sampling.h"
 #include "kernels/reference/elements.h"
-#include "kernels/reference/interpolation.h"
 #include "kernels/reference/strided.h"
 #include "kernels/reference/table.h"
 
@@ -135,6 +135,13 @@ void resize(const Resize& op, const Call& call) {
 }
 
 }  // namespace
+
+std::vector<Samples> resize_samples(const Resize& op, size_t axis, int64_t input_size) {
+  const Axis along(op, axis, input_size);
+  std::vector<Samples> samples(along.is_unchanged() ? 0 : op.sizes[axis]);
+  for (int64_t position = 0; position < std::ssize(samples); ++position) samples[position] = along.samples(position);
+  return samples;
+}
 
 void add_resize(Kernels& kernels) { kernels.plain.add(resize); }
 

@@ -48,8 +48,9 @@ std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& host) 
   };
   if (host.microkernels != nullptr && !has_empty(request.signature.inputs) && !has_empty(request.signature.outputs) &&
       request.op.is_layout_bound() == request.op.is_channels_last()) {
-    for (const auto make : {tuned::make_convolution, tuned::make_matmul, tuned::make_elementwise, tuned::make_copy,
-                            tuned::make_pool, tuned::make_rowwise}) {
+    for (const auto make :
+         {tuned::make_convolution, tuned::make_matmul, tuned::make_elementwise, tuned::make_copy, tuned::make_pool,
+          tuned::make_rowwise, tuned::make_group_norm, tuned::make_interpolate, tuned::make_arg_reduce}) {
       if (std::unique_ptr<Kernel> kernel = make(request, host)) return kernel;
     }
   }

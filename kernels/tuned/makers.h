@@ -14,6 +14,9 @@ std::unique_ptr<Kernel> make_elementwise(const Request& request, const Host& hos
 std::unique_ptr<Kernel> make_copy(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_pool(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_rowwise(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_group_norm(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_interpolate(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_arg_reduce(const Request& request, const Host& host);
 
 std::unique_ptr<Kernel> make_map(const Map& map, const char* name, int64_t count, const Host& host);
 

@@ -60,6 +60,24 @@ TEST_P(Movement, NearestResizeIsACopyOnlyIfItRepeatsEachElement) {
   }
 }
 
+TEST_P(Movement, Interpolates) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const Shape shape = {pick(1, 2), pick(1, 14), pick(1, 14), pick(1, 35)};
+    ops::Resize resize{.sizes = shape,
+                       .scales = {1, 1, 1, 1},
+                       .mode = chance(3) ? ops::Interpolation::kCubic : ops::Interpolation::kLinear,
+                       .coordinates = static_cast<ops::Resize::Coordinates>(pick(0, 4)),
+                       .exclude_outside = chance(3),
+                       .antialias = chance(3),
+                       .channels_last = true};
+    for (const size_t axis : {1, 2}) {
+      if (!chance(5)) resize.sizes[axis] = pick(1, 30);
+      resize.scales[axis] = static_cast<float>(resize.sizes[axis]) / static_cast<float>(shape[axis]);
+    }
+    check(resize, {tensor(kActivationTypes[trial % 5], shape)}, kActivationTypes[chance(4) ? pick(0, 4) : trial % 5]);
+  }
+}
+
 TEST_P(Movement, RequantizesOnTheWay) {
   for (int trial = 0; trial < 40; ++trial) {
     const DataType dtype = kActivationTypes[trial % 5];

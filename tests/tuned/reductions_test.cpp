@@ -73,5 +73,31 @@ TEST_P(Tuned, LayerNorm) {
   check(ops::LayerNorm{0}, {Tensor::of({3}, std::vector{1e6F, 1e6F + 1, 1e6F + 1}), tensor(kFloat32, {3})}, kFloat32);
 }
 
+TEST_P(Tuned, GroupNorm) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const DataType dtype = kActivationTypes[trial % 5];
+    const int64_t groups = pick(1, 24);
+    const int64_t channels = groups * (chance(2) ? 1 : pick(2, 7));
+    check(ops::GroupNorm{groups, 1e-3F, true},
+          {tensor(dtype, {pick(1, 2), pick(1, 12), pick(2, 12), channels}), tensor(dtype, {channels}),
+           tensor(kFloat32, {channels})},
+          dtype);
+  }
+  const Tensor far_from_zero = Tensor::of({1, 3, 1}, std::vector{1e6F, 1e6F + 1, 1e6F + 1});
+  check(ops::GroupNorm{1, 1e-5F, true}, {far_from_zero, tensor(kFloat32, {1}), tensor(kFloat32, {1})}, kFloat32);
+}
+
+TEST_P(Tuned, ArgMaxAndArgMin) {
+  const Tensor special = Tensor::of(
+      {3, 4}, std::vector{1.0F, NAN, -NAN, INFINITY, -0.0F, 0.0F, -0.0F, 0.0F, -2.0F, -INFINITY, -1.0F, -1.0F});
+  for (int trial = 0; trial < 40; ++trial) {
+    const ops::ArgReduce op{pick(0, 1), trial % 2 == 0, trial % 4 < 2, chance(2) ? kInt32 : kInt64};
+    for (const Tensor& input :
+         {tensor(kActivationTypes[trial % 5], {pick(1, 40), pick(1, 40), pick(1, 30)}), special}) {
+      check(op, {input}, Op(op).infer({&input.type, 1})[0]);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace npuc::kernels
