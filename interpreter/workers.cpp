@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include <pthreadpool.h>
 #include <sched.h>
@@ -66,24 +67,25 @@ void Workers::lead_with_help(int64_t work, const std::function<void()>& lead) {
     pool_process_ = getpid();
     require(pool_ != nullptr, "cannot start {} threads", shares_.size());
   }
-  std::exception_ptr failure;
+  lead_ = &lead;
+  wants_help_ = true;
 
   // The pool gives index 0 to the calling thread. No other can take it, since none returns before the lead does.
-  auto play = [&](size_t thread) {
-    if (thread > 0) return help(thread);
-    try {
-      lead();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    wants_help_ = false;
-    announce();
+  const auto play = [](void* self, size_t thread) {
+    thread == 0 ? static_cast<Workers*>(self)->lead() : static_cast<Workers*>(self)->help(thread);
   };
-  wants_help_ = true;
-  pthreadpool_parallelize_1d(
-      pool_, [](void* role, size_t thread) { (*static_cast<decltype(play)*>(role))(thread); }, &play, shares_.size(),
-      PTHREADPOOL_FLAG_YIELD_WORKERS);
-  if (failure) std::rethrow_exception(failure);
+  pthreadpool_parallelize_1d(pool_, play, this, shares_.size(), PTHREADPOOL_FLAG_YIELD_WORKERS);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Workers::lead() {
+  try {
+    (*lead_)();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  wants_help_ = false;
+  announce();
 }
 
 void Workers::announce() {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <vector>
@@ -55,6 +56,7 @@ class Workers {
 
   bool has_threads() const;
   void lead_with_help(int64_t work, const std::function<void()>& lead);
+  void lead();
   void help(size_t thread);
   void take_tasks(size_t thread);
   void announce();
@@ -62,6 +64,8 @@ class Workers {
   std::vector<Share> shares_;
   pthreadpool* pool_ = nullptr;
   int pool_process_ = 0;
+  const std::function<void()>* lead_ = nullptr;
+  std::exception_ptr failure_;
 
   // Only a thread that holds a task reads these.
   const kernels::Kernel* kernel_ = nullptr;
