@@ -3,7 +3,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 if(NOT nanobind_folder)
   message(FATAL_ERROR "The Python package needs nanobind:\n  ${Python_EXECUTABLE} -m pip install nanobind")
 endif()
-include(${nanobind_folder}/nanobind-config.cmake)  # Not find_package, which would remember one of pip's temporary folders.
+
+# pip keeps nanobind in a new temporary folder each time. A copy has one path, which ccache needs.
+cmake_path(GET nanobind_folder PARENT_PATH nanobind_root)
+file(COPY ${nanobind_root}/ DESTINATION ${PROJECT_BINARY_DIR}/nanobind)
+include(${PROJECT_BINARY_DIR}/nanobind/cmake/nanobind-config.cmake)
 
 # A domain of its own keeps this module's types and exception handling apart from other nanobind modules'.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
