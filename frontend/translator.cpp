@@ -17,6 +17,11 @@ class LimitPassed : public Error {
   using Error::Error;
 };
 
+void check_steps(int64_t steps) {
+  if (steps > kMaxSteps)
+    throw LimitPassed(fmt::format("the model has more than {} nodes, which is the limit", kMaxSteps));
+}
+
 // The node with the attributes that it takes from its function's caller.
 OnnxNode with_arguments(OnnxNode node, const std::vector<OnnxAttribute>& arguments) {
   std::vector<OnnxAttribute> attributes;
@@ -58,6 +63,19 @@ const OnnxFunction* Translator::find_function(const OnnxNode& node) const {
   return found != functions_.end() ? found->second : nullptr;
 }
 
+// A few functions that each call the next twice would take long to reach the limit a node at a time.
+int64_t Translator::inlined_size(const OnnxFunction& function, int depth) {
+  if (depth > kMaxNesting) return 0;
+  if (const auto [known, is_new] = inlined_sizes_.emplace(&function, 0); !is_new) return known->second;
+  int64_t size = 0;
+  for (const OnnxNode& node : function.body.nodes) {
+    const OnnxFunction* called = find_function(node);
+    size += 1 + (called != nullptr ? inlined_size(*called, depth + 1) : 0);
+    check_steps(size);
+  }
+  return inlined_sizes_[&function] = size;
+}
+
 bool Translator::is_known(const OnnxNode& node) const {
   return find_importer(node) != nullptr || is_if(node) || find_function(node) != nullptr;
 }
@@ -97,9 +115,7 @@ Binding* Translator::find(const std::string& name, Scope& scope) {
 
 void Translator::run(const std::vector<const OnnxNode*>& nodes, Scope& scope) {
   for (const OnnxNode* node : nodes) {
-    if (++steps_ > kMaxSteps) {
-      throw LimitPassed(fmt::format("the model has more than {} nodes, which is the limit", kMaxSteps));
-    }
+    check_steps(++steps_);
     const auto note = [&](Obstacle::Kind kind, std::string text) {
       obstacles_.push_back({kind, describe({scope.prefix + node->name, node->op_type}), std::move(text)});
     };
@@ -181,6 +197,7 @@ void Translator::run_if(const OnnxNode& node, const std::vector<Binding*>& input
 
 void Translator::run_function(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope) {
   const OnnxFunction& function = *find_function(node);
+  check_steps(steps_ + inlined_size(function, scope.depth));
   const std::vector<ValueInfo>& parameters = function.body.inputs;
   require(inputs.size() <= parameters.size(), "it has {} inputs, and its function takes {}", inputs.size(),
           parameters.size());

@@ -61,11 +61,13 @@ class Translator {
   void run_function(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
   void run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& node, Scope& scope);
   const OnnxFunction* find_function(const OnnxNode& node) const;
+  int64_t inlined_size(const OnnxFunction& function, int depth);
   bool is_known(const OnnxNode& node) const;
 
   Builder builder_;
   Scope main_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const OnnxFunction*> functions_;
+  std::unordered_map<const OnnxFunction*, int64_t> inlined_sizes_;
   std::vector<Obstacle> obstacles_;
   int64_t steps_ = 0;
 };

@@ -91,6 +91,13 @@ def test_a_function_that_calls_itself(bench):
     assert "nest more than 64 deep" in bench.refusal(parse(text, domains=["local"]))
 
 
+def test_functions_that_double_at_each_level(bench):
+    header = '<domain: "local", opset_import: ["local" : 1]>'
+    levels = [f"{header} F{i} (p) => (q) {{ a = local.F{i + 1}(p)  q = local.F{i + 1}(a) }}" for i in range(40)]
+    text = "(float[2] x) => (float[2] y) { y = local.F0(x) }" + "".join(levels)
+    assert "more than 2000000 nodes" in bench.refusal(parse(text, domains=["local"]))
+
+
 def test_a_deep_chain_in_reverse_order_needs_no_deep_stack(bench):
     model, depth = parse("(float[2] t0) => (float[2] y) { y = Neg(t30000) }"), 30000
     model.graph.node.extend(helper.make_node("Identity", [f"t{i - 1}"], [f"t{i}"]) for i in range(depth, 0, -1))

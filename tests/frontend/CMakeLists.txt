@@ -1,0 +1,1 @@
+npuc_test(frontend npuc_frontend)
