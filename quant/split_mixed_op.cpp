@@ -1,6 +1,8 @@
 // An HTP op is quantized or float, never both. One with encodings on only some of its tensors runs in float, between
 // Dequantize and Quantize, and so does one that HTP has only in float. Exact.
 
+#include <algorithm>
+
 #include "ir/ops/conversion.h"
 #include "ir/ops/weighted.h"
 #include "quant/encodings.h"
@@ -20,12 +22,21 @@ bool has_no_quantized_form(const Op& op) {
          op.is<ops::DynamicQuantizeLinear>();
 }
 
+// ONNX Runtime's per-channel mode also gives a norm's scale, or an addend, a scale for each element.
+bool has_scales_that_only_products_take(const Graph& graph, const Node& node) {
+  if (ops::is_weighted(node.op) || node.op.is<ops::MatMul>() || node.op.selects_values()) return false;
+  return std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId input) {
+    const std::optional<Encoding>& encoding = graph.encoding(input);
+    return graph.constant(input) != nullptr && encoding && !encoding->is_per_tensor();
+  });
+}
+
 }  // namespace
 
 RewriteResult split_mixed_op(const Graph& graph, const Node& node) {
   if (node.op.is<ops::Convert>() || node.op.is_on_stored_values()) return kNoMatch;
   bool any_encoded = false;
-  bool any_float = has_no_quantized_form(node.op);
+  bool any_float = has_no_quantized_form(node.op) || has_scales_that_only_products_take(graph, node);
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
     const TensorType& type = graph.type(node.input(slot));
     any_encoded = any_encoded || type.encoding;

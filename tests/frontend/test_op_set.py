@@ -194,6 +194,10 @@ QUANTIZED = {
 ISLANDS = {
     **{f"{op}.many": many(op) for op in ("Sum", "Mean")},
     "ReduceL2": on("ReduceL2", ints=[(1,)]),
+    "GroupNormalization": norm("GroupNormalization", [4], *IMAGE, num_groups=2),
+    "GroupNormalization.1d": norm("GroupNormalization", [4], 2, 4, 6, num_groups=2),
+    "LRN": on("LRN", *IMAGE, size=3),
+    "LayerNormalization.per_axis": lambda n: n.op("LayerNormalization", n.input(*ANY), n.weight(5).name),
     "RotaryEmbedding": rotary,
     "Attention": attention,
     "OneHot": lambda n: n.op("OneHot", indices(n, 4, 2, 3), n.const(4, np.int64), n.const([0, 1])),
