@@ -59,7 +59,8 @@ def sqnr(expected: Arrays, actual: Arrays) -> float:
 
 def most_bytes_alive(graph: dict[str, Any]) -> int:
     """Leaves out the caller's inputs and outputs, and counts a tensor and its Reshapes once."""
-    tensors, holder = graph["tensors"], {}
+    tensors = graph["tensors"]
+    holder: dict[str, str] = {}
     steps: dict[str, list[int]] = {}
     ops = [op for partition in graph["partitions"] for op in partition["ops"]]
     for step, op in enumerate(ops):
