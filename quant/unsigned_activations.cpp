@@ -1,5 +1,7 @@
 #include "quant/unsigned_activations.h"
 
+#include <algorithm>
+
 #include "ir/ops/conversion.h"
 #include "ir/ops/weighted.h"
 #include "rewrite/provenance.h"
@@ -57,6 +59,19 @@ bool only_bare_integers_are_seen(const Graph& graph, ValueId value) {
   return true;
 }
 
+// A Convert that only changes the sign, as emitted ONNX has before a 16 x 16 product, has nothing left to do.
+bool bypass_sign_change(Graph& graph, ValueId value, const Encoding& encoding) {
+  const Node* convert = graph.producer_if<ops::Convert>(value);
+  if (convert == nullptr || graph.encoding(convert->input()) != encoding || graph.is_output(value)) return false;
+  const std::vector<Use> uses(graph.uses(value).begin(), graph.uses(value).end());
+  const auto reads_integers = [&](Use use) { return graph.node(use.node).op.is_on_stored_values(); };
+  if (std::any_of(uses.begin(), uses.end(), reads_integers)) return false;
+  copy_origins(graph, value, convert->input());
+  for (const Use use : uses) graph.set_input(use, convert->input());
+  graph.remove_if_dead(value);
+  return true;
+}
+
 }  // namespace
 
 bool make_activations_unsigned(Graph& graph, Report& report) {
@@ -68,7 +83,9 @@ bool make_activations_unsigned(Graph& graph, Report& report) {
     const std::optional<Encoding> encoding = unsigned_form(graph.encoding(value));
     if (!encoding) continue;
     const Node* producer = graph.producer(value);
-    if (producer == nullptr || producer->op.is_on_stored_values()) {
+    if (bypass_sign_change(graph, value, *encoding)) {
+      changed = true;
+    } else if (producer == nullptr || producer->op.is_on_stored_values()) {
       changed = convert_for_readers(graph, value, *encoding) || changed;
     } else if (!producer->op.is<ops::Convert>() || !only_bare_integers_are_seen(graph, value)) {
       change_in_place(graph, value, *producer, *encoding);

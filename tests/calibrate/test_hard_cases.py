@@ -115,7 +115,7 @@ def test_an_attention_mask_is_clamped_and_reported(bench, mask, scheme, least_db
     result = b.quantize("--scheme", scheme)
 
     assert "clamped to -100," in result.said("clamp-mask")[0]
-    assert result.complaints() == []
+    assert (result.complaints(), result.count("Convert")) == ([], 0)
     assert b.quality(result) > least_db
 
 
