@@ -22,8 +22,8 @@ struct Job {
 WeightFormat format_for(const Product& product, const Scheme& scheme, int64_t block_size) {
   const Shape& shape = product.weight().type.shape;
   if (shape.size() == 5) return {8};
-  const bool takes_blocks =
-      !product.op().is<ops::ConvTranspose>() && shape[1] % block_size == 0 && scheme.activation_bits == 16;
+  const bool is_matrix = !product.op().is<ops::ConvTranspose>() && element_count(shape) == shape[0] * shape[1];
+  const bool takes_blocks = is_matrix && shape[1] % block_size == 0 && scheme.activation_bits == 16;
   return {std::min(scheme.weight_bits, scheme.activation_bits), scheme.blockwise && takes_blocks ? block_size : 0};
 }
 

@@ -49,21 +49,18 @@ void shrink_scales(Encoding& encoding, const Tensor& weight, const std::vector<f
   }
 }
 
-// As in AIMET, a block spans the whole kernel. ONNX has a scale for each tap, so it is repeated.
+// For a weight with one tap.
 Encoding in_blocks(Encoding encoding, const Tensor& weight, int64_t block_size, const std::vector<float>& least_scale) {
   BlockExpansion expansion{.channel_axis = 0};
   for (size_t channel = 0; channel < least_scale.size(); ++channel) {
     expansion.channel_scale.push_back(std::max(encoding.scale[channel] / kMostMultiplier, least_scale[channel]));
   }
   const std::span<const float> values = weight.values<float>();
-  const Ints strides = strides_of(weight.type.shape);
-  const int64_t taps = strides[1];
   encoding.scale.clear();
-  for (int64_t first = 0; first < std::ssize(values); first += block_size * taps) {
-    const float unit = expansion.channel_scale[first / strides[0]];
-    const int multiplier = best_factor(values.subspan(first, block_size * taps), encoding, unit, 1, kMostMultiplier);
-    expansion.multiplier.insert(expansion.multiplier.end(), taps, multiplier);
-    encoding.scale.insert(encoding.scale.end(), taps, unit * static_cast<float>(multiplier));
+  for (int64_t first = 0; first < std::ssize(values); first += block_size) {
+    const float unit = expansion.channel_scale[first / weight.type.shape[1]];
+    expansion.multiplier.push_back(best_factor(values.subspan(first, block_size), encoding, unit, 1, kMostMultiplier));
+    encoding.scale.push_back(unit * static_cast<float>(expansion.multiplier.back()));
   }
   encoding.axis = 1;
   encoding.block_size = block_size;

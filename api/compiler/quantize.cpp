@@ -38,7 +38,8 @@ calibrate::RangeOptions range_options(const QuantizeOptions& options) {
 calibrate::QuantizerOptions quantizer_options(const QuantizeOptions& options, bool has_data) {
   if (options.rounding != "gptq" && options.rounding != "nearest")
     fail_usage("--rounding takes gptq or nearest, not {}", quote(options.rounding));
-  if (options.block_size < 1) fail_usage("--block-size takes a whole number from 1 up, not {}", options.block_size);
+  if (options.block_size < 8 || options.block_size % 8 != 0)
+    fail_usage("--block-size takes a multiple of 8, not {}", options.block_size);
   if (options.threads < 0) fail_usage("--threads takes a whole number from 0 up, not {}", options.threads);
   if (options.target_sqnr && !std::isfinite(*options.target_sqnr))
     fail_usage("--target-sqnr takes a number of dB, not {}", *options.target_sqnr);

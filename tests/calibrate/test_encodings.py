@@ -69,7 +69,7 @@ def test_a_file_is_honoured_exactly(bench, version, with_data):
 def test_files_from_the_real_aimet_give_what_it_simulates(npuc, tmp_path, path):
     context, simulated = tmp_path / "model.npuc", np.load(FROM_AIMET / "simulated.npz")
     kind = path.stem.split("-")[0]
-    strict = [] if kind == "blocks" else ["--strict"]  # Without a scale for each channel, HTP has none for the bias.
+    strict = ["--strict"] if kind == "8a8w" else []  # The blocks are too small for HTP, so they run on the CPU.
     call(npuc, "compile", FROM_AIMET / "float.onnx", "--encodings", path, "-o", context, *strict)
     np.savez(tmp_path / "inputs.npz", x0=simulated["x0"])
     (found,) = run(npuc, context, tmp_path / "inputs.npz").values()
@@ -144,8 +144,8 @@ def test_an_encoding_that_htp_forces_is_a_reported_repair(bench):
     ("version", "flags"),
     [
         ("0.6.1", ()),
-        ("1.0.0", ("--scheme", "16a4w-block", "--block-size", 4)),
-        ("2.0.0", ("--scheme", "16a4w-block", "--block-size", 4)),
+        ("1.0.0", ("--scheme", "16a4w-block", "--block-size", 8)),
+        ("2.0.0", ("--scheme", "16a4w-block", "--block-size", 8)),
         ("1.0.0", ("--layer", "conv_2=fp16")),
         ("2.0.0", ("--layer", "conv_2=16a16w", "--layer", "gemm*=fp16")),
     ],
