@@ -1,4 +1,4 @@
-// HTP has Softmax, TopK, LayerNorm and an 8-bit or integer CumSum only over the last axis, and resizes only the
+// HTP has Softmax, TopK, LayerNorm and an 8-bit or int32 CumSum only over the last axis, and resizes only the
 // spatial axes. Other axes are brought there by Transposes or a Reshape, which the layout often cancels. Exact.
 
 #include <utility>
@@ -75,7 +75,9 @@ RewriteResult move_axis_last(const Graph& graph, const Node& node) {
   if (const auto* top = node.op.get_if<ops::TopK>()) return transpose_axis_last(graph, node, *top);
   if (const auto* sum = node.op.get_if<ops::CumSum>()) {
     const DataType dtype = graph.type(node.input()).dtype;
-    return is_float(dtype) || size_of(dtype) == 2 ? kNoMatch : transpose_axis_last(graph, node, *sum);
+    if (is_float(dtype) || size_of(dtype) == 2) return kNoMatch;
+    // Qualcomm's provider fails to run a Transpose of an int64 sum.
+    return dtype == DataType::kInt64 ? kNoMatch : transpose_axis_last(graph, node, *sum);
   }
   if (const auto* resize = node.op.get_if<ops::Resize>()) return put_resize_channels_first(graph, node, *resize);
   if (const auto* norm = node.op.get_if<ops::LayerNorm>()) return flatten_layer_norm(graph, node, *norm);

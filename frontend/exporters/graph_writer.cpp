@@ -11,6 +11,8 @@ bool is_quantization(const OnnxNode& node) {
 
 // Opset 21 has 4-bit types and no 2-bit ones.
 int packed_width(const TensorType& type) {
+  // Qualcomm's compiler refuses a 4-bit weight of one output channel.
+  if (type.encoding && type.encoding->is_per_axis() && type.encoding->scale.size() == 1) return 0;
   return type.encoding && type.encoding->bits <= 4 && size_of(type.dtype) == 1 ? 4 : 0;
 }
 

@@ -136,6 +136,9 @@ Finding unsupported_cast(const Candidate& c) {
 }
 
 Finding high_rank_int64(const Candidate& c) {
+  // A copy from an input to an output has no Cast beside it.
+  if (c.label == "Reshape" && !(c.graph.is_input(c.node.input()) && c.graph.is_output(c.node.output())))
+    return std::nullopt;
   const bool is_wide = c.input().dtype == DataType::kInt64 || c.output().dtype == DataType::kInt64;
   return found_if(is_wide && c.input().rank() > 4, "rank {}", c.input().rank());
 }
@@ -237,7 +240,7 @@ constexpr auto kRules = std::to_array<Rule>({
      .advice = "Cast to int32 first",
      .check = unsupported_cast},
     {.id = "cast-int64",
-     .ops = "Cast",
+     .ops = "Cast Reshape",
      .requirement = "int64 enters and leaves the NPU at rank 4 or less",
      .advice = "Make the tensor int32, or merge axes with a Reshape",
      .check = high_rank_int64},

@@ -38,10 +38,10 @@ TEST(MoveAxisLast, AChannelsLastResizeNeedsNoTranspose) {
   EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
 }
 
-TEST(MoveAxisLast, TakesAnIntegerOr8BitCumSum) {
+TEST(MoveAxisLast, TakesAnInt32Or8BitCumSum) {
   GraphBuilder b;
   expect_all_on_the_npu(b.finish({b.op(ops::CumSum{0}, {b.input({3, 4}, u8())}, u8(0.1F)),
-                                  b.op(ops::CumSum{0}, {b.input({3, 4}, DataType::kInt64)})}));
+                                  b.op(ops::CumSum{0}, {b.input({3, 4}, DataType::kInt32)})}));
 }
 
 TEST(EvenDeconv3d, MovesTheOddStrideAndSlicesUnevenPads) {
