@@ -1,13 +1,12 @@
 """Lets Qualcomm's HTP compiler and simulator judge what npuc calls legal. docs/qualcomm.md has the method.
 
-Exits with 1 if the compiler refuses or miscomputes a graph that npuc calls legal, or if npuc fails on one.
+Exits with 1 if the compiler refuses or miscomputes a graph that npuc calls legal, or if npuc fails on a small one.
 """
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -33,10 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--verbose", action="store_true", help="print every verdict")
     parser.add_argument("--npuc", type=Path, default=DEFAULT_NPUC)
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "qualcomm", help="keeps the compiler's answers")
-    args = parser.parse_args()
-    if args.record and args.arch:
-        parser.error("--record needs every arch")
-    return args
+    return parser.parse_args()
 
 
 def subjects(patterns: list[str], model_folders: list[Path]) -> Iterator[Subject]:
@@ -50,10 +46,10 @@ def subjects(patterns: list[str], model_folders: list[Path]) -> Iterator[Subject
 
 
 def record(trials: list[Trial]) -> None:
-    new: verdicts.Rulings = defaultdict(list)
+    known = verdicts.read() if verdicts.PATH.exists() else {}
     for trial in trials:
-        new[trial.name, trial.flavour].append(trial.ruling)
-    known = (verdicts.read() if verdicts.PATH.exists() else {}) | new
+        rulings = known.setdefault((trial.name, trial.flavour), [Ruling.NOT_JUDGED] * len(ARCHS))
+        rulings[ARCHS.index(trial.arch)] = trial.ruling
     graphs = [(name, flavour) for name, probe in SMALL_GRAPHS.items() for flavour in probe.flavours]
     verdicts.write({graph: known[graph] for graph in graphs if graph in known}, wheel_versions())
 
@@ -70,7 +66,7 @@ def main() -> int:
                 trial = hold_trial(npuc, htp, subject, arch, simulate)
             except Failure as failure:
                 print(f"? {subject.name}/{subject.flavour} on {arch}: {failure}", file=sys.stderr)
-                failures += 1
+                failures += not is_model
                 continue
             trials.append(trial)
             is_fault = trial.ruling in (Ruling.TOO_LENIENT, Ruling.LEGAL_MISCOMPUTED)

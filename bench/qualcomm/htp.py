@@ -117,7 +117,7 @@ class Htp:
         if self.worker is None:
             ours, theirs = multiprocessing.Pipe()
             context = multiprocessing.get_context("forkserver")  # so that a crash does not cost the imports again
-            context.set_forkserver_preload(["__main__", "onnxruntime"])
+            context.set_forkserver_preload([__name__, "onnxruntime"])
             process = context.Process(target=serve, args=(theirs, Path(self.log.name)), daemon=True)
             process.start()
             theirs.close()

@@ -21,7 +21,11 @@ def of_group(trials: list[Trial], group: str, arch: str = MEASURED_ARCH) -> list
 
 def rulings(trials: list[Trial]) -> str:
     counts = Counter((trial.ruling, trial.arch) for trial in trials)
-    rows = ([meaning, *(counts[ruling, arch] for arch in ARCHS)] for ruling, meaning in MEANINGS.items())
+    rows = (
+        [meaning, *(counts[ruling, arch] for arch in ARCHS)]
+        for ruling, meaning in MEANINGS.items()
+        if ruling is not Ruling.NOT_JUDGED
+    )
     return table("Verdicts on the emitted ONNX", ["", *ARCHS], rows)
 
 

@@ -76,7 +76,13 @@ vary(
     exclusive={"exclusive": 1},
     reverse={"reverse": 1},
 )
-vary("cumsum-axis", lambda n: n.raw("CumSum", integers(n, [2, 4, 40], 6), n.const(1, np.int64)), ["float"], inner={})
+vary(
+    "cumsum-axis",
+    lambda n, dtype: n.raw("CumSum", integers(n, [2, 4, 40], 6, dtype), n.const(1, np.int64)),
+    ["float"],
+    int32={"dtype": np.int32},
+    int64={"dtype": np.int64},
+)
 vary("cast-int64", lambda n: n.raw("Cast", integers(n, [2] * 5, 6), to=TensorProto.INT32), ["float"], high={})
 
 

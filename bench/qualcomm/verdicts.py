@@ -18,6 +18,7 @@ class Ruling(StrEnum):
     TOO_STRICT = "s"
     LEGAL_MISCOMPUTED = "W"
     TOO_LENIENT = "!"
+    NOT_JUDGED = "."
 
     @property
     def npuc_calls_it_legal(self) -> bool:
@@ -31,6 +32,7 @@ MEANINGS = {
     Ruling.ILLEGAL: "npuc uses the CPU, and the compiler refuses it",
     Ruling.ILLEGAL_MISCOMPUTED: "npuc uses the CPU; the compiler accepts it, but the simulator is far off",
     Ruling.TOO_STRICT: "npuc uses the CPU, yet the compiler accepts it",
+    Ruling.NOT_JUDGED: "not judged",
 }
 
 Rulings = dict[tuple[str, str], list[Ruling]]  # by graph and flavour, one for each of ARCHS
