@@ -17,9 +17,7 @@ include(cmake/modules.cmake)
 # Lowest first. docs/architecture.md says what each may include.
 foreach(folder IN ITEMS support ir rewrite target kernels frontend quant canonicalize delegate serializer interpreter tensor_io
                         pipeline validate calibrate api cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(NPUC_PYTHON)

@@ -1,7 +1,3 @@
-if(NOT TARGET npuc_frontend)
-  return()
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(npuc ${sources})
 set_target_properties(npuc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

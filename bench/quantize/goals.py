@@ -41,8 +41,8 @@ def peak_megabytes(npuc: Path, folder: Path, count: int, scratch: Path) -> float
     shape = np.load(folder / "inputs.npz")["input"].shape
     for index in range(count):  # One at a time, since a child starts with its parent's peak.
         np.save(data / f"{index}.npy", np.random.default_rng(index).standard_normal(shape, np.float32))
-    command = [npuc, "quantize", folder / "float.onnx", "--calibration", data, "-o", scratch / "quantized.onnx"]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    command = npuc, "quantize", folder / "float.onnx", "--calibration", data, "-o", scratch / "quantized.onnx"
+    _, status, usage = os.wait4(subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL).pid, 0)
     require(status == 0, "quantize failed")
     print(f"{folder.name}, {count} samples: {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
     return usage.ru_maxrss / 1024

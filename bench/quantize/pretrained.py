@@ -50,13 +50,13 @@ def crops(names: tuple[str, ...], each: int) -> list[Arrays]:
             top, left = (rng.integers(size - side + 1) for size in photo.shape[:2])
             image = skimage.transform.resize(photo[top : top + side, left : left + side], (224, 224))
             image = (image - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-            samples.append({"x": np.ascontiguousarray(image.transpose(2, 0, 1)[None], np.float32)})
+            samples.append({"input": np.ascontiguousarray(image.transpose(2, 0, 1)[None], np.float32)})
     return samples
 
 
 def image_model(load: Callable[[], torch.nn.Module], path: Path) -> Data:
     data = crops(SEEN, 3), crops(UNSEEN, 2)
-    export(path, load, data[0][0]["x"])
+    export(path, load, data[0][0]["input"])
     return data
 
 

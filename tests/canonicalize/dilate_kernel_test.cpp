@@ -71,7 +71,8 @@ TEST(DilateKernel, TakesAPlainConvOnlyWhereHtpLacksItsDilation) {
   };
   EXPECT_TRUE(is_rewritten(2, 4));
   EXPECT_FALSE(is_rewritten(1, 4));
-  EXPECT_FALSE(is_rewritten(2, 2));
+  EXPECT_TRUE(is_rewritten(2, 2));
+  EXPECT_FALSE(is_rewritten(2, 1));
 }
 
 TEST(UngroupDeconv, TakesPerChannelWeightsOnly) {

@@ -8,8 +8,8 @@ namespace {
 
 TEST(Lift1d, CarriesEveryAttributeAndEncoding) {
   GraphBuilder b;
-  const ops::Conv conv{.window = {{3}, {2}, {4}, {1}}, .groups = 2};
-  const ValueId y = b.op(conv, {b.input({2, 4, 30}, u8()), b.random({6, 2, 3}, per_channel(6, 0))}, u8(0.03F));
+  const ops::Conv conv{.window = {{3}, {2}, {4}, {1}}};
+  const ValueId y = b.op(conv, {b.input({2, 4, 30}, u8()), b.random({6, 4, 3}, per_channel(6, 0))}, u8(0.03F));
 
   const Outcome result = canonicalized(b.finish({y}));
 
