@@ -74,6 +74,18 @@ void join_pads_for_export(Graph& graph, const PipelineOptions& options) {
   PassRunner(ignored, options.disabled_passes).run(rewrite_pass("pad-by-joining", join_pad), graph);
 }
 
+// Qualcomm's compiler refuses or miscomputes LPBQ's two levels of scales, and with fp16 it takes their products.
+void flatten_block_scales(Graph& graph) {
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    const Tensor* weight = node.inputs.size() > 1 ? graph.constant(node.input(1)) : nullptr;
+    if (weight == nullptr || !weight->type.encoding || !weight->type.encoding->expansion) continue;
+    Tensor flat = *weight;
+    flat.type.encoding->expansion.reset();
+    graph.set_input({id, 1}, graph.add_constant(std::move(flat), graph.value_name(node.input(1))));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> optional_passes() { return pass_names(true); }
@@ -106,6 +118,7 @@ CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report&
   LoweredGraph lowered = lower(graph, options.target, runner, report);
   advise(lowered, report);
   join_pads_for_export(graph, options);
+  if (options.target.has_fp16) flatten_block_scales(graph);
   return {std::move(graph), std::move(lowered)};
 }
 

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 from tests.acceptance.command import run
@@ -161,3 +162,17 @@ def test_state_is_calibrated_on_the_stream_and_has_one_encoding(bench, npuc):
     assert result.tensor("mul_0", 0)["encoding"] == result.tensor(node_of(output))["encoding"]
     assert streamed(result) > 45
     assert streamed(b.quantize("--scheme", "16a8w")) < 15
+
+
+def test_a_transpose_that_slices_split_is_written_after_them(bench):
+    def build(net):
+        heads = net.op("Transpose", net.input(1, 6, 3, 2, 4), perm=[2, 0, 3, 1, 4])
+        query, key, value = net.raw_many(3, "Split", heads, num_outputs=3)
+        return net.op("Add", net.op("Mul", query, key), value)
+
+    b = bench(build)
+    result = b.quantize()
+
+    moves = [node.op_type for node in onnx.load(result.path).graph.node if node.op_type in ("Slice", "Transpose")]
+    assert moves == ["Slice", "Transpose"] * 3
+    assert b.quality(result) > 25

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 from tests.acceptance.command import PLUMBING, WEIGHTED, call, run
@@ -44,6 +45,20 @@ def test_a_scheme_gives_its_widths_and_needs_no_repair(bench, scheme):
 )
 def test_what_cannot_be_done_is_refused(bench, flags, status, message):
     assert message in bench(convnet).refusal(*flags, status=status)
+
+
+def test_lpbq_is_emitted_with_one_level_of_scales(bench, npuc, tmp_path):
+    b = bench(convnet)
+    quantized, legal = b.quantize("--scheme", "16a4w-block").path, tmp_path / "legal.onnx"
+    call(npuc, "compile", quantized, "-o", tmp_path / "model.npuc", "--emit-onnx", legal)
+
+    def computed_scales(path):
+        nodes = onnx.load(path).graph.node
+        computed = {node.output[0] for node in nodes}
+        return sum(node.op_type == "DequantizeLinear" and node.input[1] in computed for node in nodes)
+
+    assert (computed_scales(quantized), computed_scales(legal)) == (2, 0)
+    assert np.array_equal(*(b.results(path)[b.outputs[0]] for path in (quantized, legal)))
 
 
 def test_a_quantized_model_is_refused(bench):
