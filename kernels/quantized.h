@@ -82,7 +82,7 @@ inline float average_multiplier(float input_scale, float output_scale, int64_t c
 inline float softmax_term(int32_t below_largest, float scale) {
   return math::exp(static_cast<float>(below_largest) * scale);
 }
-inline int32_t softmax_fixed(float term) { return static_cast<int32_t>(term * 0x1p30F + 0.5F); }
+inline int32_t softmax_fixed(float term) { return static_cast<int32_t>(term * 0x1p30F + 0.5F); }  // NOLINT(*-roundings)
 inline float softmax_multiplier(int64_t total, float output_scale) {
   return static_cast<float>(0x1p30 / (static_cast<double>(total) * double{output_scale}));
 }

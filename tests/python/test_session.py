@@ -1,5 +1,6 @@
 import _thread
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -117,7 +118,15 @@ def test_threads_share_a_session(noisy):
         np.testing.assert_array_equal(list(pool.map(lambda each: session.run(None, each)[0], feeds)), expected)
 
 
-def test_ctrl_c_from_another_thread_ends_a_long_run():
+@pytest.fixture
+def ctrl_c_raises():
+    """A process that was started in the background ignores SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_from_another_thread_ends_a_long_run(ctrl_c_raises):
     """The thread could not run if the GIL were held. Were the run to finish, it would fail on the index instead."""
     model = slow(400)
     model.graph.node.append(parse("() => () { y = Gather(x400, index) }").graph.node[0])
