@@ -237,14 +237,15 @@ GRAPHS = QUANTIZED | ISLANDS | PLAIN | ON_THE_CPU
 def test_op(bench, seed, name, flavour):
     net, model = build(GRAPHS[name], FLAVOURS[flavour], seed)
     expected = evaluate(model, net.feeds)
-    repairs = bench.compile(model, "--emit-onnx", bench.legal, *([] if name in ON_THE_CPU else ["--strict"]))
+    on_the_cpu = name in ON_THE_CPU or (name, flavour) == ("LRN", "u16")  # Qualcomm's compiler refuses that one.
+    repairs = bench.compile(model, "--emit-onnx", bench.legal, *([] if on_the_cpu else ["--strict"]))
 
     steps = 8 if "Repaired" in repairs else 1
     compare("run", bench.run(net.feeds), expected, net, steps)
     compare("emitted ONNX", evaluate(str(bench.legal), net.feeds), expected, net, steps)
     graph = bench.graph()
     ops = [op for partition in graph["partitions"] for op in partition["ops"]]
-    assert any(op.get("reason") for op in ops) == (name in ON_THE_CPU)
+    assert any(op.get("reason") for op in ops) == on_the_cpu
     if name in QUANTIZED and flavour != "float":
         in_float = [op["type"] for op in ops if graph["tensors"][op["outputs"][0]]["dtype"] == "float32"]
         assert set(in_float) <= {"Dequantize"}
