@@ -50,7 +50,8 @@ OutputNoise measure_noise(Runner& reference, const Graph& graph, const Samples& 
   return total;
 }
 
-Probe::Probe(const Graph& graph, Runner& reference, const Samples& samples) : settings_{.state = samples.state} {
+Probe::Probe(const Graph& graph, Runner& reference, const Samples& samples)
+    : settings_{.state = samples.state, .max_memory = samples.max_memory} {
   int64_t work = 1;
   int64_t bytes = 1;
   for (const NodeId id : graph.sorted_nodes()) work += work_of(graph, graph.node(id));

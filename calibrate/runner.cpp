@@ -1,7 +1,6 @@
 #include "calibrate/runner.h"
 
 #include "delegate/delegate.h"
-#include "ir/ops/movement.h"
 
 namespace npuc::calibrate {
 namespace {
@@ -25,8 +24,6 @@ Graph tagged(Graph graph) {
 
 }  // namespace
 
-bool is_view(const Node& node) { return node.op.is<ops::Reshape>() || node.op.is<ops::Transpose>(); }
-
 ValueId behind_views(const Graph& graph, ValueId value) {
   for (const Node* node = graph.producer(value); node != nullptr && is_view(*node); node = graph.producer(value)) {
     value = node->input();
@@ -36,7 +33,7 @@ ValueId behind_views(const Graph& graph, ValueId value) {
 
 Runner::Runner(const Graph& graph, const Samples& samples, Use use)
     : lowered_(lower_plainly(use == Use::kWatching ? tagged(graph) : graph)),
-      interpreter_(lowered_, {.threads = samples.state.empty() ? 1 : samples.threads},
+      interpreter_(lowered_, {.threads = samples.state.empty() ? 1 : samples.threads, .max_memory = samples.max_memory},
                    use == Use::kWatching ? Interpreter::PrepareFor::kObserving : Interpreter::PrepareFor::kSpeed),
       state_(samples.state) {
   if (use == Use::kWatching) find_meanings(graph);

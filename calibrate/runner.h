@@ -5,11 +5,12 @@
 
 #include "calibrate/samples.h"
 #include "interpreter/interpreter.h"
+#include "validate/nodes.h"
 
 namespace npuc::calibrate {
 
-// A Reshape or a Transpose. It holds the numbers of its input, so it is not watched.
-bool is_view(const Node& node);
+// A view holds the numbers of its input, so it is not watched.
+using validation::is_view;
 ValueId behind_views(const Graph& graph, ValueId value);
 
 // Both speak in the ids of the graph that the runner was given. A layout-bound op's tensors come channels last.

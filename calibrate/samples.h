@@ -24,6 +24,7 @@ struct Samples {
   std::function<void(const std::function<void(Sample)>& take)> read;
   std::vector<StatePorts> state;
   int threads = 1;
+  int64_t max_memory = 0;
 };
 
 // What is left to do for a sample on the calling thread. It may be empty.

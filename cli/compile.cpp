@@ -4,10 +4,10 @@
 
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "cli/paths.h"
 #include "cli/quantize_options.h"
 #include "cli/terminal.h"
 #include "support/error.h"
+#include "support/output_paths.h"
 
 namespace npuc::cli {
 namespace {
@@ -22,18 +22,14 @@ struct Arguments {
 };
 
 int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
-  const OutputPaths& paths = arguments.paths;
   const Quantization quantization = run_quantizer(source, arguments.options, arguments.quantize);
   if (!quantization.meets_target()) fail("{}", quantization.to_text());
-  refuse_overwriting(quantization.files_read(), {paths.context, paths.onnx, paths.rest});
 
-  // The quantized model has its shapes and cuts already, so what they left comes from the float one.
+  // The quantized model has its shapes and cuts already.
   CompileOptions options = arguments.options;
-  static_cast<ModelOptions&>(options) = {.target = options.target};
+  static_cast<ModelOptions&>(options) = {.target = options.target, .max_memory = options.max_memory};
   const Compilation compilation = compile(quantization.model(), options);
-  if (!paths.rest.empty())
-    compile(source, {static_cast<const ModelOptions&>(arguments.options)}).save({.rest = paths.rest});
-  compilation.save({paths.context, paths.onnx});
+  compilation.save(arguments.paths);
   (arguments.json ? print_message : print_result)(quantization.to_text());
   print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
   return 0;

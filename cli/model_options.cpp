@@ -3,6 +3,7 @@
 #include <charconv>
 #include <optional>
 
+#include "cli/run_options.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -57,6 +58,7 @@ void add_model_options(Command& command, ModelOptions& options) {
       options.dims);
   command.option("--from", "TENSOR", options.cut_from, "Start at this tensor, which becomes an input. Repeatable.");
   command.option("--to", "TENSOR", options.cut_to, "End at this tensor, which becomes an output. Repeatable.");
+  add_memory_option(command, options.max_memory);
 }
 
 }  // namespace npuc::cli

@@ -2,10 +2,10 @@
 
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "cli/paths.h"
 #include "cli/quantize_options.h"
 #include "cli/terminal.h"
 #include "support/error.h"
+#include "support/output_paths.h"
 
 namespace npuc::cli {
 namespace {

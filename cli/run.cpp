@@ -3,10 +3,10 @@
 #include "api/data/samples.h"
 #include "api/runtime/internal.h"
 #include "cli/commands.h"
-#include "cli/paths.h"
 #include "cli/run_options.h"
 #include "cli/terminal.h"
 #include "npuc/session.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 #include "tensor_io/array_writer.h"
 

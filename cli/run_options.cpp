@@ -9,7 +9,8 @@ void add_session_options(Command& command, SessionOptions& options) {
   command.option("--kernels", "NAME", options.kernels,
                  "auto (the default), reference, or an instruction set: portable, avx2, avx512, avx512vnni.");
   add_precision_option(command, options.precision);
-  add_resource_options(command, options.threads, options.max_memory);
+  add_threads_option(command, options.threads);
+  add_memory_option(command, options.max_memory);
 }
 
 void add_precision_option(Command& command, Precision& precision) {
@@ -22,8 +23,11 @@ void add_precision_option(Command& command, Precision& precision) {
                              take_precision});
 }
 
-void add_resource_options(Command& command, int& threads, int64_t& max_memory) {
+void add_threads_option(Command& command, int& threads) {
   command.count("--threads", threads, 0, "Threads to use. The default, 0, takes one for each CPU.");
+}
+
+void add_memory_option(Command& command, int64_t& max_memory) {
   command.bytes("--max-memory", max_memory, "Refuse a model whose tensors need more, such as 4G.");
 }
 

@@ -12,9 +12,10 @@ namespace npuc::cli {
 
 void add_session_options(Command& command, SessionOptions& options);
 
-// Two parts of those.
+// Three parts of those.
 void add_precision_option(Command& command, Precision& precision);
-void add_resource_options(Command& command, int& threads, int64_t& max_memory);
+void add_threads_option(Command& command, int& threads);
+void add_memory_option(Command& command, int64_t& max_memory);
 
 // The option that names the data, which it gives back, and --native-raw.
 Option& add_data_options(Command& command, std::string names, DataFiles& files, const std::string& purpose);

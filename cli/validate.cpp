@@ -7,13 +7,13 @@
 
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "cli/paths.h"
 #include "cli/run_options.h"
 #include "cli/terminal.h"
 #include "support/atomic_file.h"
 #include "support/error.h"
 #include "support/file_kind.h"
 #include "support/mapped_file.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 #include "tensor_io/labels.h"
 
@@ -101,7 +101,7 @@ Command validate_command() {
   command.flag("--json", arguments->json, "Print the report as JSON.");
   add_model_options(command, options);
   add_precision_option(command, options.precision);
-  add_resource_options(command, options.threads, options.max_memory);
+  add_threads_option(command, options.threads);
   return command;
 }
 

@@ -19,7 +19,6 @@ kernels::Host host_for(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     fail_usage("the number of threads must be from 1 to {}, or 0 for all CPUs, not {}", kMostThreads, options.threads);
   }
-  if (options.max_memory < 0) fail_usage("the memory limit must not be negative");
   return {kernels::find_microkernels(options.kernels),
           options.threads > 0 ? options.threads : interpreter::available_threads()};
 }

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
-#include <unistd.h>
-
 #include "interpreter/table_chains.h"
 #include "kernels/tuned/table.h"
 #include "support/checked.h"
 #include "support/interruption.h"
+#include "support/memory_limit.h"
 #include "support/text.h"
 
 namespace npuc::interpreter {
@@ -22,9 +21,8 @@ void check_memory(const Graph& graph, int64_t working_bytes, int64_t max_memory)
   for (const std::vector<Port>* ports : {&graph.inputs(), &graph.outputs()}) {
     for (const Port& port : *ports) needed = checked_add(needed, graph.type(port.value).bytes());
   }
-  const int64_t limit = max_memory > 0 ? max_memory : int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  require(needed <= limit, "a run needs {} of memory, and {} {}", format_bytes(needed),
-          max_memory > 0 ? "the limit is" : "this machine has", format_bytes(limit));
+  const MemoryLimit limit(max_memory);
+  require(needed <= limit.bytes(), "a run needs {}", limit.shortfall(needed));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "delegate/delegate.h"
+#include "ir/footprint.h"
 #include "kernels/evaluate.h"
 #include "pipeline/seeded_input.h"
 #include "rewrite/tensor_views.h"
@@ -79,6 +80,13 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
 }
 
 }  // namespace
+
+PassChecker::PassChecker(const Graph& graph, const MemoryLimit& limit) {
+  const int64_t needed = 3 * activation_bytes(graph);  // Before, after, and in the other layout.
+  require(needed <= limit.bytes(), "--verify holds every tensor at once, and so needs about {}",
+          limit.shortfall(needed));
+  run(graph, nullptr);
+}
 
 void PassChecker::check(const Pass& pass, const Graph& graph) {
   run(graph, pass.role == Pass::Role::kRepair ? nullptr : &pass);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "rewrite/pass.h"
+#include "support/memory_limit.h"
 
 namespace npuc {
 
@@ -15,7 +16,7 @@ namespace npuc {
 // alone: to one step, or in float to a thousandth of the tensor's range.
 class PassChecker {
  public:
-  explicit PassChecker(const Graph& graph) { run(graph, nullptr); }
+  PassChecker(const Graph& graph, const MemoryLimit& limit);
 
   // After a repair, which may change values, it only starts afresh.
   void check(const Pass& pass, const Graph& graph);

@@ -96,7 +96,7 @@ CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report&
   IrDumper dumper(options.dump_folder);
   dumper.dump("import", graph);
   std::optional<PassChecker> checker;
-  if (options.verify) checker.emplace(graph);
+  if (options.verify) checker.emplace(graph, MemoryLimit(options.max_memory));
   PassRunner runner(report, options.disabled_passes, [&](const Pass& pass, const Graph& changed) {
     dumper.dump(pass.name, changed);
     if (checker) checker->check(pass, changed);

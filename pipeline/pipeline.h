@@ -18,6 +18,7 @@ struct PipelineOptions {
   bool keep_io_copies = false;
   bool verify = false;
   std::string dump_folder;  // Gets the graph as text after each pass that changed it.
+  int64_t max_memory = 0;
 };
 
 struct CompiledGraph {

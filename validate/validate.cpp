@@ -4,9 +4,8 @@
 #include <cmath>
 #include <deque>
 
-#include <unistd.h>
-
 #include "interpreter/workers.h"
+#include "ir/footprint.h"
 #include "support/text.h"
 #include "validate/blame.h"
 #include "validate/measure.h"
@@ -15,30 +14,20 @@
 namespace npuc::validation {
 namespace {
 
-// Unlike a run, a validation holds all of a sample's float tensors at once, and some of them twice.
-int64_t bytes_for_a_sample(const Graph& graph) {
-  double bytes = 1;
-  for (size_t index = 0; index < graph.value_count(); ++index) {
-    const auto value = static_cast<ValueId>(index);
-    if (graph.constant(value) == nullptr) bytes += 3 * static_cast<double>(graph.type(value).real().bytes());
-  }
-  return static_cast<int64_t>(std::min(bytes, 0x1p62));
-}
-
 // Each has a sample or a trial of its own. Threads within a run would mostly wait, since much is run a node at a time.
 int thread_count(const Graph& float_graph, const Request& request) {
   const SessionOptions& session = request.session;
-  const int64_t needed = bytes_for_a_sample(float_graph);
-  const int64_t limit =
-      session.max_memory > 0 ? session.max_memory : int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  require(needed <= limit, "validating a sample needs about {} of memory, and {} {}; try a part, with --from and --to",
-          format_bytes(needed), session.max_memory > 0 ? "the limit is" : "this machine has", format_bytes(limit));
+  // Unlike a run, a validation holds all of a sample's float tensors at once, and some of them twice.
+  const int64_t needed = 1 + 3 * activation_bytes(float_graph);
+  const MemoryLimit limit(session.max_memory);
+  require(needed <= limit.bytes(), "validating a sample needs about {}; try a part, with --from and --to",
+          limit.shortfall(needed));
   constexpr int kMostThreads = 1024;
   if (session.threads < 0 || session.threads > kMostThreads) {
     fail_usage("the number of threads must be from 1 to {}, or 0 for all CPUs, not {}", kMostThreads, session.threads);
   }
   const int threads = session.threads > 0 ? session.threads : interpreter::available_threads();
-  return static_cast<int>(std::clamp<int64_t>(limit / 2 / needed, 1, threads));
+  return static_cast<int>(std::clamp<int64_t>(limit.bytes() / 2 / needed, 1, threads));
 }
 
 template <class Work>

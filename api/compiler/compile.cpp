@@ -9,6 +9,7 @@
 #include "frontend/export.h"
 #include "pipeline/pipeline.h"
 #include "serializer/serializer.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 
 namespace npuc {
@@ -44,6 +45,14 @@ void require_no_fallback(const std::vector<Decision>& decisions) {
   fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
 }
 
+void write_rest(const SourceAccess::State& source, const ImportOptions& options, AtomicFile& file) {
+  if (!source.whole) return source.onnx.write_rest(options, file);
+  if (!options.from.empty() || !options.to.empty()) {
+    fail_usage("the model was cut when it was quantized, and again now; to write the rest, cut it once");
+  }
+  source.whole->onnx.write_rest(source.whole->cut, file);
+}
+
 }  // namespace
 
 Compilation compile(const SourceModel& source, const CompileOptions& options) {
@@ -56,6 +65,7 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
       .keep_io_copies = options.keep_io_copies,
       .verify = options.verify,
       .dump_folder = options.dump_ir,
+      .max_memory = options.max_memory,
   };
   std::vector<ImportOptions> variants = import_variants(options);
   Context context{std::string(pipeline.target.name), {}};
@@ -63,7 +73,7 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
   Graph legal;
   for (const ImportOptions& variant : variants) {
     Report remarks;
-    Graph graph = onnx_of(source).import(variant, remarks);
+    Graph graph = import_graph(source, variant, options.max_memory, remarks);
     if (variants.size() > 1) {
       graph.name = variant_name(options, variant);
       if (!options.dump_ir.empty())
@@ -97,14 +107,14 @@ std::string Compilation::to_text(bool verbose) const {
 std::string Compilation::to_json() const { return compile_report_json(context_of(model()), decisions()); }
 
 void Compilation::save(const OutputPaths& paths) const {
-  const OnnxModel& onnx = onnx_of(state_->source);
-  check_output_paths({paths.context, paths.onnx, paths.rest}, onnx.files());
+  const SourceAccess::State& source = SourceAccess::state(state_->source);
+  refuse_overwriting(source.files, {paths.context, paths.onnx, paths.rest});
   if (state_->variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
     fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
   }
   std::deque<AtomicFile> files;
   if (!paths.context.empty()) write_context(context_of(model()), files.emplace_back(paths.context));
-  if (!paths.rest.empty()) onnx.write_rest(state_->variants[0], files.emplace_back(paths.rest));
+  if (!paths.rest.empty()) write_rest(source, state_->variants[0], files.emplace_back(paths.rest));
   if (!paths.onnx.empty()) export_onnx(state_->legal, files.emplace_back(paths.onnx));
   for (AtomicFile& file : files) file.flush();
   for (AtomicFile& file : files) file.commit();

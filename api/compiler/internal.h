@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "frontend/import.h"
@@ -8,8 +10,27 @@
 // Between the public types and the compiler's.
 namespace npuc {
 
-// Lives as long as the source or a copy of it.
-const OnnxModel& onnx_of(const SourceModel& source);
+struct SourceModel::State {
+  // A float model, and the options that cut a part out of it.
+  struct Whole {
+    OnnxModel onnx;
+    ImportOptions cut;
+  };
+
+  OnnxModel onnx;
+  std::vector<std::string> files;  // All that were read for it, which no output may replace.
+  std::optional<Whole> whole;      // If it is the quantized form of such a part.
+};
+
+struct SourceAccess {
+  using State = SourceModel::State;
+
+  static SourceModel make(State state) { return SourceModel(std::make_shared<State>(std::move(state))); }
+  static const State& state(const SourceModel& source) { return *source.state_; }
+};
+
+// Refuses a tensor that is larger than max_memory allows.
+Graph import_graph(const SourceModel& source, const ImportOptions& options, int64_t max_memory, Report& report);
 
 // One for each combination of the dimensions' values.
 std::vector<ImportOptions> import_variants(const ModelOptions& options);

@@ -12,6 +12,7 @@
 #include "frontend/export.h"
 #include "interpreter/workers.h"
 #include "ir/ops/weighted.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 
 namespace npuc {
@@ -21,6 +22,7 @@ struct Quantization::State {
   QuantizeSummary summary;
   std::vector<Decision> decisions;
   std::vector<std::string> files_read;
+  std::optional<SourceAccess::State::Whole> whole;
 };
 
 namespace {
@@ -67,7 +69,8 @@ calibrate::Samples samples_of(const Data& data, const Graph& graph, const Quanti
                               std::vector<std::string>& files) {
   std::vector<Interface> interfaces = {Interface::of(graph)};
   link_state(interfaces, options.state);
-  calibrate::Samples samples{.threads = options.threads > 0 ? options.threads : interpreter::available_threads()};
+  calibrate::Samples samples{.threads = options.threads > 0 ? options.threads : interpreter::available_threads(),
+                             .max_memory = options.max_memory};
   for (const StateLink& link : options.state) {
     samples.state.push_back(
         {index_of_port(interfaces[0].outputs, link.output), index_of_port(interfaces[0].inputs, link.input)});
@@ -79,7 +82,7 @@ calibrate::Samples samples_of(const Data& data, const Graph& graph, const Quanti
       if (options.progress) options.progress(reader.samples_read(), reader.sample_count());
     }
     if (!std::exchange(is_first, false)) return;
-    files.insert(files.end(), reader.files().begin(), reader.files().end());
+    remember_paths(reader.files(), files);
     for (std::string& warning : reader.warnings())
       report.push_back({Remark::Kind::kWarning, "data", {}, std::move(warning)});
   };
@@ -109,9 +112,9 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
   const std::vector<ImportOptions> variants = import_variants(options);
   if (variants.size() > 1) fail_usage("a quantized model has one shape, so each --dim takes one value");
   Report report;
-  Graph graph = onnx_of(source).import(variants[0], report);
-  std::vector<std::string> files = onnx_of(source).files();
-  if (!options.encodings.empty()) files.push_back(options.encodings);
+  Graph graph = import_graph(source, variants[0], options.max_memory, report);
+  std::vector<std::string> files = SourceAccess::state(source).files;
+  if (!options.encodings.empty()) remember_paths({options.encodings}, files);
   const calibrate::Samples samples =
       calibration ? samples_of(*calibration, graph, options, report, files) : calibrate::Samples();
   calibrate::Quantized quantized =
@@ -124,13 +127,15 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
     for (const calibrate::LayerChoice& layer : quantized.widening->layers)
       summary.widened.push_back({layer.glob, std::string(layer.scheme.name)});
   }
-  return Quantization(std::make_shared<Quantization::State>(
-      Quantization::State{std::move(quantized.graph), std::move(summary), to_decisions(report), std::move(files)}));
+  Quantization::State state{std::move(quantized.graph), std::move(summary), to_decisions(report), std::move(files)};
+  if (settings.is_cut) state.whole = {SourceAccess::state(source).onnx, variants[0]};
+  return Quantization(std::make_shared<Quantization::State>(std::move(state)));
 }
 
 SourceModel Quantization::model() const {
   const std::string bytes = export_onnx(state_->graph);
-  return SourceModel::from_bytes(std::as_bytes(std::span(bytes)));
+  return SourceAccess::make(
+      {OnnxModel::parse(Buffer::copy_of(std::as_bytes(std::span(bytes)))), state_->files_read, state_->whole});
 }
 
 const std::vector<Decision>& Quantization::decisions() const { return state_->decisions; }
@@ -141,8 +146,6 @@ bool Quantization::meets_target() const { return state_->summary.meets_target();
 
 const std::vector<LayerScheme>& Quantization::widened() const { return state_->summary.widened; }
 
-const std::vector<std::string>& Quantization::files_read() const { return state_->files_read; }
-
 std::string Quantization::to_text(bool verbose) const {
   return quantize_report_text(state_->summary, decisions(), verbose);
 }
@@ -151,7 +154,7 @@ std::string Quantization::to_json() const { return quantize_report_json(state_->
 
 void Quantization::save(const QuantizedPaths& paths) const {
   const std::string float_path = paths.encodings.empty() ? "" : paths.encodings + ".onnx";
-  check_output_paths({paths.onnx, paths.encodings, float_path}, files_read());
+  refuse_overwriting(state_->files_read, {paths.onnx, paths.encodings, float_path});
   std::deque<AtomicFile> files;
   if (!paths.encodings.empty()) {
     const calibrate::Dequantized split = calibrate::split_off_encodings(state_->graph, paths.encodings_version);

@@ -3,27 +3,28 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
+#include "ir/footprint.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 
 namespace npuc {
 
-struct SourceModel::State {
-  OnnxModel onnx;
-};
-
-struct SourceAccess {
-  static const OnnxModel& onnx(const SourceModel& source) { return source.state_->onnx; }
-};
-
 SourceModel SourceModel::load(const std::string& path) {
-  return SourceModel(std::make_shared<State>(State{OnnxModel::load(path)}));
+  State state{OnnxModel::load(path)};
+  remember_paths(state.onnx.files(), state.files);
+  return SourceAccess::make(std::move(state));
 }
 
 SourceModel SourceModel::from_bytes(std::span<const std::byte> bytes) {
-  return SourceModel(std::make_shared<State>(State{OnnxModel::parse(Buffer::copy_of(bytes))}));
+  return SourceAccess::make({OnnxModel::parse(Buffer::copy_of(bytes))});
 }
 
-const OnnxModel& onnx_of(const SourceModel& source) { return SourceAccess::onnx(source); }
+Graph import_graph(const SourceModel& source, const ImportOptions& options, int64_t max_memory, Report& report) {
+  const MemoryLimit limit(max_memory);
+  Graph graph = SourceAccess::state(source).onnx.import(options, report);
+  refuse_huge_tensors(graph, limit);
+  return graph;
+}
 
 std::vector<ImportOptions> import_variants(const ModelOptions& options) {
   constexpr size_t kMostGraphs = 256;

@@ -8,6 +8,7 @@
 #include "api/compiler/model_pair.h"
 #include "api/data/samples.h"
 #include "api/runtime/internal.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 #include "validate/report.h"
 #include "validate/validate.h"
@@ -127,10 +128,11 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
       validation::validate(models.float_graph(graph), models.quantized_graph(graph), request);
   findings.metrics = metrics.means();
   for (std::string& warning : reader.warnings()) findings.warnings.push_back(std::move(warning));
-  std::vector<std::string> files = reader.files();
-  for (const SourceModel* source : {&float_model, std::get_if<SourceModel>(&quantized)}) {
-    if (source != nullptr) std::ranges::copy(onnx_of(*source).files(), std::back_inserter(files));
-  }
+  std::vector<std::string> files = SourceAccess::state(float_model).files;
+  const auto* context = std::get_if<CompiledModel>(&quantized);
+  remember_paths(context != nullptr ? files_of(*context) : SourceAccess::state(std::get<SourceModel>(quantized)).files,
+                 files);
+  remember_paths(reader.files(), files);
   return ValidationAccess::make(std::move(findings), std::move(files));
 }
 
@@ -146,9 +148,7 @@ std::string Validation::to_json() const { return validation::to_json(state_->fin
 std::string Validation::to_html() const { return validation::to_html(state_->findings); }
 
 void Validation::save_html(const std::string& path) const {
-  for (const std::string& file : state_->files_read) {
-    if (same_file(path, file)) fail_usage("{} is also an input; choose another name", quote(path));
-  }
+  refuse_overwriting(state_->files_read, {path});
   write_file(path, to_html());
 }
 

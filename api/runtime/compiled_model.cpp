@@ -2,6 +2,7 @@
 #include "api/runtime/model_state.h"
 #include "serializer/serializer.h"
 #include "support/mapped_file.h"
+#include "support/output_paths.h"
 #include "support/text.h"
 
 namespace npuc {
@@ -16,38 +17,39 @@ std::vector<TensorInfo> describe_ports(const Graph& graph, const std::vector<Por
   return result;
 }
 
-CompiledModel read(Buffer file, std::string_view subject) {
+CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
   try {
     const Stopwatch stopwatch;
     Context context = read_context(std::move(file));
-    return ModelAccess::make(std::move(context), stopwatch.elapsed_ms());
+    return ModelAccess::make(std::move(context), stopwatch.elapsed_ms(), paths);
   } catch (const Error& error) {
-    fail("cannot load {}: {}", subject, error.what());
+    fail("cannot load {}: {}", paths.empty() ? "the given file" : quote(paths[0]), error.what());
   }
 }
 
 }  // namespace
 
-CompiledModel ModelAccess::make(Context context, double read_ms) {
+CompiledModel ModelAccess::make(Context context, double read_ms, const std::vector<std::string>& files) {
   require(!context.graphs.empty(), "internal error: a context needs a graph");
   std::vector<GraphInfo> graphs;
   for (const LoweredGraph& lowered : context.graphs) {
     const Graph& graph = lowered.graph;
     graphs.push_back({graph.name, describe_ports(graph, graph.inputs()), describe_ports(graph, graph.outputs())});
   }
-  return CompiledModel(
-      std::make_shared<CompiledModel::State>(CompiledModel::State{std::move(context), std::move(graphs), read_ms}));
+  CompiledModel::State state{std::move(context), std::move(graphs), read_ms};
+  remember_paths(files, state.files);
+  return CompiledModel(std::make_shared<CompiledModel::State>(std::move(state)));
 }
 
-CompiledModel make_compiled_model(Context context) { return ModelAccess::make(std::move(context), 0); }
+CompiledModel make_compiled_model(Context context) { return ModelAccess::make(std::move(context)); }
 
 const Context& context_of(const CompiledModel& model) { return ModelAccess::state(model).context; }
 
-CompiledModel CompiledModel::load(const std::string& path) { return read(map_file(path), quote(path)); }
+const std::vector<std::string>& files_of(const CompiledModel& model) { return ModelAccess::state(model).files; }
 
-CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) {
-  return read(Buffer::copy_of(bytes), "the given file");
-}
+CompiledModel CompiledModel::load(const std::string& path) { return read(map_file(path), {path}); }
+
+CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) { return read(Buffer::copy_of(bytes), {}); }
 
 void CompiledModel::save(const std::string& path) const {
   AtomicFile file(path);

@@ -11,6 +11,9 @@ CompiledModel make_compiled_model(Context context);
 // Lives as long as the model or a copy of it.
 const Context& context_of(const CompiledModel& model);
 
+// The file that it was loaded from, if any.
+const std::vector<std::string>& files_of(const CompiledModel& model);
+
 ElementType to_element_type(DataType dtype);
 DataType to_data_type(ElementType type);
 

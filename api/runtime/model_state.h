@@ -12,10 +12,11 @@ struct CompiledModel::State {
   Context context;
   std::vector<GraphInfo> graphs;
   double read_ms = 0;
+  std::vector<std::string> files;
 };
 
 struct ModelAccess {
-  static CompiledModel make(Context context, double read_ms);
+  static CompiledModel make(Context context, double read_ms = 0, const std::vector<std::string>& files = {});
   static const CompiledModel::State& state(const CompiledModel& model) { return *model.state_; }
 };
 

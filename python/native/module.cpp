@@ -93,9 +93,20 @@ void bind_runtime(nb::module_& module) {
                     [](const GraphInfo& it) { return nb::make_tuple(port_rows(it.inputs), port_rows(it.outputs)); });
       });
 
-  nb::class_<Session>(module, "Session").def("run", [](const Session& self, const nb::dict& inputs) {
-    return to_python(without_gil([&self, arrays = to_arrays(inputs, Hold::kBorrow)] { return self.run(arrays); }));
-  });
+  nb::class_<Session>(module, "Session")
+      .def("run",
+           [](const Session& self, const nb::dict& inputs) {
+             return to_python(
+                 without_gil([&self, arrays = to_arrays(inputs, Hold::kBorrow)] { return self.run(arrays); }));
+           })
+      .def("tensors", [](const Session& self, const nb::dict& inputs) {
+        Arrays tensors;
+        const TensorCallback keep = [&](const std::string& name, const Array& values) {
+          tensors.emplace(name, values);
+        };
+        without_gil([&, arrays = to_arrays(inputs, Hold::kBorrow)] { self.run(arrays, keep); });
+        return to_python(tensors);
+      });
   module.def("open_session", [](const CompiledModel& model, const nb::dict& keywords) {
     return without_gil([&model, options = session_options(keywords)] { return Session(model, options); });
   });
@@ -190,6 +201,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_exception);
   module.attr("version") = NPUC_VERSION;
   module.def("is_context", [](const nb::bytes& head) { return identify_file(span_of(head)) == FileKind::kContext; });
+  module.def("printable", [](nb::handle text) { return to_python(printable(to_string(text))); });
   module.def("did_you_mean", [](nb::handle word, const nb::list& choices) {
     std::vector<std::string> names;
     for (const nb::handle choice : choices) names.push_back(to_string(choice));

@@ -141,6 +141,7 @@ class Keywords {
     read("dims", options.dims);
     read("cut_from", options.cut_from);
     read("cut_to", options.cut_to);
+    read("max_memory", options.max_memory);
   }
 
   void refuse_others() const {
@@ -217,7 +218,6 @@ ValidateOptions validate_options(const nb::dict& keywords) {
   given.read("labels", options.labels);
   given.read("metrics", options.metrics);
   given.read("threads", options.threads);
-  given.read("max_memory", options.max_memory);
   given.read("progress", options.progress);
   given.refuse_others();
   return options;

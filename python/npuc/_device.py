@@ -36,7 +36,8 @@ class DeviceModel:
 
     def __str__(self) -> str:
         contexts = f"{self.contexts} HTP context{'' if self.contexts == 1 else 's'}"
-        return f"{self.path}: {contexts} for {self.soc}; on the CPU: {', '.join(self.cpu_nodes) or 'nothing'}"
+        nodes = _native.printable(", ".join(self.cpu_nodes))
+        return f"{self.path}: {contexts} for {self.soc}; on the CPU: {nodes or 'nothing'}"
 
 
 def soc_model(target: str) -> int:

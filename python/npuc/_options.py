@@ -33,6 +33,7 @@ class ModelOptions(TypedDict, total=False):
     dims: Mapping[str, int | Sequence[int]]
     cut_from: Names
     cut_to: Names
+    max_memory: int
 
 
 class CompileOptions(ModelOptions, total=False):
@@ -69,5 +70,4 @@ class ValidateOptions(ModelOptions, total=False):
     labels: ArrayLike
     metrics: Mapping[str, Metric]
     threads: int
-    max_memory: int
     progress: Progress

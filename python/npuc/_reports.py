@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from npuc import _native
+
 
 class Report:
     """Shows its text when printed, and at a prompt or in a notebook."""
@@ -28,7 +30,7 @@ class Decision:
     message: str
 
     def __str__(self) -> str:
-        nodes = f" {', '.join(self.sources)}" if self.sources else ""
+        nodes = f" {_native.printable(', '.join(self.sources))}" if self.sources else ""
         return f"{self.kind} [{self.topic}]{nodes}: {self.message}"
 
 

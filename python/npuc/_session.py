@@ -11,7 +11,7 @@ from npuc._compile import Compilation
 from npuc._data import is_array, to_array
 from npuc._errors import Error, UsageError
 from npuc._models import Bytes
-from npuc._options import Path, SessionOptions
+from npuc._options import Arrays, Path, SessionOptions
 from npuc._paths import is_path, path_text
 from npuc._reports import Report
 
@@ -67,13 +67,21 @@ class Session(Report):
                 known = ", ".join(map(repr, self._output_names))
                 guess = _native.did_you_mean(name, self._output_names)
                 raise Error(f"the model has no output {name!r}; it gives {known}{guess}")
-        # An array must have the input's type already. Lists and numbers take it.
-        inputs = {
+        outputs = self._native.run(self._arrays(input_feed))
+        return [outputs[name] for name in names]
+
+    def tensors(self, input_feed: Mapping[str, Any]) -> Arrays:
+        """Runs, and gives what `npuc run --dump-tensors` writes: every activation, as the source model has it."""
+        if not isinstance(input_feed, Mapping):
+            raise UsageError("tensors takes a dict of inputs by name")
+        return self._native.tensors(self._arrays(input_feed))
+
+    def _arrays(self, input_feed: Mapping[str, Any]) -> Arrays:
+        """An array must have the input's type already. Lists and numbers take it."""
+        return {
             name: to_array(value, f"the input {name!r}", None if is_array(value) else self._input_types.get(name))
             for name, value in input_feed.items()
         }
-        outputs = self._native.run(inputs)
-        return [outputs[name] for name in names]
 
     def to_text(self) -> str:
         """What `npuc inspect` prints."""

@@ -12,7 +12,7 @@ Graph two_convs() {
 
 TEST(PassChecker, NamesThePassAndTheFirstTensorThatChanged) {
   Graph graph = two_convs();
-  PassChecker checker(graph);
+  PassChecker checker(graph, MemoryLimit(0));
   const Pass faulty = rewrite_pass("faulty", [](const Graph& current, const Node& node) -> RewriteResult {
     if (node.inputs.size() < 3) return kNoMatch;
     return Patch(current, node).rebuild(node, node.op, {node.input(0), node.input(1)});

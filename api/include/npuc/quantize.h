@@ -52,7 +52,8 @@ struct QuantizedPaths {
 
 class Quantization {
  public:
-  /// The Q/DQ model, to compile or validate. Its shapes are fixed and its cuts are made.
+  /// The Q/DQ model, to compile or validate. Its shapes are fixed and its cuts are made. What is made from it replaces
+  /// no file that was read for it, and its OutputPaths::rest is what the cuts left of the float model.
   SourceModel model() const;
 
   const std::vector<Decision>& decisions() const;
@@ -62,14 +63,12 @@ class Quantization {
   bool meets_target() const;
   const std::vector<LayerScheme>& widened() const;
 
-  /// The source model's files, the data's and the encodings.
-  const std::vector<std::string>& files_read() const;
-
   /// What `npuc quantize` prints: a summary, or with `verbose` every decision.
   std::string to_text(bool verbose = false) const;
   std::string to_json() const;
 
-  /// Writes every file before it replaces any. A path among files_read() is refused.
+  /// Writes every file before it replaces any. A path that the model, the data or the encodings were read from is
+  /// refused.
   void save(const QuantizedPaths& paths) const;
 
  private:

@@ -26,6 +26,9 @@ struct ModelOptions {
   /// Tensors that become inputs, and tensors that replace the outputs.
   std::vector<std::string> cut_from;
   std::vector<std::string> cut_to;
+
+  /// A model whose tensors need more bytes is refused before they are taken. 0 is the machine's memory.
+  int64_t max_memory = 0;
 };
 
 /// A parsed ONNX model. It never changes, so copies are cheap and any thread may use one.

@@ -36,7 +36,6 @@ struct ValidateOptions : ModelOptions {
   std::map<std::string, Metric> metrics;
 
   int threads = 0;
-  int64_t max_memory = 0;
   ProgressCallback progress;
 };
 
@@ -92,7 +91,7 @@ class Validation {
   /// One page, which needs no other file.
   std::string to_html() const;
 
-  /// Writes that page whole or not at all. A path that an ONNX model or the data was read from is refused.
+  /// Writes that page whole or not at all. A path that a model or the data was read from is refused.
   void save_html(const std::string& path) const;
 
  private:
