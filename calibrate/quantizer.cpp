@@ -1,6 +1,7 @@
 #include "calibrate/quantizer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "calibrate/finish.h"
@@ -9,6 +10,7 @@
 #include "canonicalize/rewrites.h"
 #include "ir/ops/conversion.h"
 #include "ir/ops/weighted.h"
+#include "quant/quant.h"
 #include "support/text.h"
 
 namespace npuc::calibrate {
@@ -64,25 +66,46 @@ std::set<std::string> layers_on_the_cpu(const Report& remarks) {
   return names;
 }
 
-// HTP has a few ops only in fp16. That beats the CPU.
-std::vector<LayerChoice> layers_for_fp16(Calibration& calibration, const Plan& plan, Report& report) {
-  const Target& target = calibration.options().target;
-  Report ignored;
-  const auto on_the_cpu = [&](Graph graph) {
-    return layers_on_the_cpu(placement_remarks(finish(std::move(graph), target, ignored), target));
+// A comparison with infinity, say. No range holds that, and fp16 does.
+std::vector<LayerChoice> layers_with_infinite_constants(const Graph& graph) {
+  const auto is_infinite = [&](ValueId value) {
+    const Tensor* constant = graph.constant(value);
+    return constant != nullptr && constant->type.dtype == DataType::kFloat32 &&
+           std::ranges::any_of(constant->values<float>(), [](float element) { return std::isinf(element); });
   };
-  const std::set<std::string> quantized = on_the_cpu(encode(calibration, plan));
-  const std::set<std::string> in_float = quantized.empty() ? quantized : on_the_cpu(calibration.graph());
   std::vector<LayerChoice> layers;
-  for (const std::string& name : quantized) {
-    if (in_float.contains(name)) continue;
-    layers.push_back(choice_for(name, kFp16));
-    report.push_back({Kind::kWarning,
-                      "stays-fp16",
-                      {name},
-                      fmt::format("{} cannot run this quantized, so it stays fp16", target.name)});
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    if (node.op.is_elementwise() && std::ranges::any_of(node.inputs, is_infinite))
+      layers.push_back(choice_for(layer_name(node), kFp16));
   }
   return layers;
+}
+
+struct Attempt {
+  Graph graph;
+  Report repairs;
+  Report placement;
+};
+
+Attempt attempt(Calibration& calibration, const Plan& plan) {
+  const Target& target = calibration.options().target;
+  Attempt result;
+  result.graph = finish(encode(calibration, plan), target, result.repairs);
+  result.placement = placement_remarks(result.graph, target);
+  return result;
+}
+
+// HTP has a few ops only in fp16. That beats the CPU.
+std::set<std::string> layers_for_fp16(const Calibration& calibration, const Attempt& quantized) {
+  std::set<std::string> names = layers_on_the_cpu(quantized.placement);
+  if (names.empty()) return names;
+  const Target& target = calibration.options().target;
+  Report ignored;
+  for (const std::string& name :
+       layers_on_the_cpu(placement_remarks(finish(calibration.graph(), target, ignored), target)))
+    names.erase(name);
+  return names;
 }
 
 void report_unseen(const Calibration& calibration, Report& report) {
@@ -109,23 +132,35 @@ Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOpt
   prepare(graph, samples, plan, options, report);
 
   Calibration calibration(std::move(graph), samples, options);
-  if (!options.encodings) plan = with_choices(plan, layers_for_fp16(calibration, plan, report));
+  if (!options.encodings) plan = with_choices(plan, layers_with_infinite_constants(calibration.graph()));
+  Attempt best = attempt(calibration, plan);
+  std::set<std::string> in_fp16 = options.encodings ? std::set<std::string>() : layers_for_fp16(calibration, best);
+  std::vector<LayerChoice> choices;
+  for (const std::string& name : in_fp16) choices.push_back(choice_for(name, kFp16));
+  plan = with_choices(plan, choices);
   Quantized result{.samples = calibration.sample_count()};
   if (options.target_sqnr && samples != nullptr) {
     result.widening = widen_to(*options.target_sqnr, calibration, plan, *samples);
     plan = with_choices(plan, result.widening->layers);
   }
-  Graph encoded = encode(calibration, plan);
-  report_unseen(calibration, report);
+  if (!in_fp16.empty() || result.widening) best = attempt(calibration, plan);
 
+  // Q/DQ on both sides of a lone op reads as a quantized op, so it may be on the CPU after all.
+  for (const std::string& name : layers_on_the_cpu(best.placement)) in_fp16.erase(name);
+  for (const std::string& name : in_fp16) {
+    report.push_back({Kind::kWarning,
+                      "stays-fp16",
+                      {name},
+                      fmt::format("{} cannot run this quantized, so it stays fp16", options.target.name)});
+  }
+  report_unseen(calibration, report);
   // Our own float biases become int32 as a matter of course. Only a change to the user's encodings is news.
-  Report finishing;
-  result.graph = finish(std::move(encoded), options.target, finishing);
-  for (Remark& remark : finishing) {
-    if (remark.kind == Kind::kRepair && options.encodings && !remark.message.starts_with("the bias float32"))
+  for (Remark& remark : best.repairs) {
+    if (remark.kind == Kind::kRepair && options.encodings && !quant::repairs_float_bias(remark))
       report.push_back(std::move(remark));
   }
-  for (Remark& remark : placement_remarks(result.graph, options.target)) report.push_back(std::move(remark));
+  for (Remark& remark : best.placement) report.push_back(std::move(remark));
+  result.graph = std::move(best.graph);
   return result;
 }
 

@@ -1,11 +1,15 @@
 #include "canonicalize/canonicalize.h"
 
+#include <memory>
+
 #include "canonicalize/rewrites.h"
 #include "quant/rewrites.h"
 #include "rewrite/views.h"
 
 namespace npuc {
 namespace {
+
+constexpr int64_t kRoomForConstants = int64_t{1} << 28;
 
 using Passes = std::vector<Pass>;
 
@@ -18,6 +22,10 @@ Passes tidying(const CanonicalizeOptions& options) {
   const auto remove_copy = [keep = options.keep_io_copies](const Graph& graph, const Node& node) {
     return canonical::remove_copy(graph, node, keep);
   };
+  const auto fold_constants = [room = std::make_shared<int64_t>(kRoomForConstants)](const Graph& graph,
+                                                                                    const Node& node) {
+    return canonical::fold_constants(graph, node, *room);
+  };
   return Passes{
              rewrite_pass("fold-reinterpret", quant::fold_reinterpret, Pass::Role::kRequired),
              rewrite_pass("fold-qdq", quant::fold_qdq, Pass::Role::kRequired),
@@ -26,7 +34,7 @@ Passes tidying(const CanonicalizeOptions& options) {
          } +
          view_passes() +
          Passes{
-             rewrite_pass("fold-constants", canonical::fold_constants),
+             rewrite_pass("fold-constants", fold_constants),
              rewrite_pass("cast-as-encoding", quant::cast_as_encoding),
              rewrite_pass("remove-nan-guard", canonical::remove_nan_guard),
              rewrite_pass("scatter-to-concat", canonical::scatter_to_concat),

@@ -42,9 +42,18 @@ std::optional<Encoding> carried_encoding(const Graph& graph, const Node& node) {
   return node.op.is<ops::Slice>() ? sliced(*encoding, node.op.get<ops::Slice>()) : std::nullopt;
 }
 
+// The bytes that folding would add. A result of no more elements than the operands that it replaces counts as none.
+int64_t growth(const Graph& graph, const Node& node) {
+  int64_t freed = 0;
+  for (const ValueId input : node.inputs)
+    freed += graph.sole_reader(input) != nullptr ? graph.type(input).elements() : 0;
+  const TensorType& result = graph.type(node.output());
+  return result.elements() > freed ? result.bytes() : 0;
+}
+
 }  // namespace
 
-RewriteResult fold_constants(const Graph& graph, const Node& node) {
+RewriteResult fold_constants(const Graph& graph, const Node& node, int64_t& room) {
   std::vector<Tensor> inputs;
   int64_t input_bytes = 0;
   for (const ValueId input : node.inputs) {
@@ -57,9 +66,11 @@ RewriteResult fold_constants(const Graph& graph, const Node& node) {
   if (RewriteResult view = fold_constant_view(graph, node); std::holds_alternative<Patch>(view)) return view;
 
   Types types = graph.signature(node).outputs;
-  if (types[0].bytes() > kLargeResult && types[0].bytes() > kMostGrowth * input_bytes) {
+  const int64_t added = growth(graph, node);
+  if (added > room || (types[0].bytes() > kLargeResult && types[0].bytes() > kMostGrowth * input_bytes)) {
     return decline("the result would take {}", format_bytes(types[0].bytes()));
   }
+  room -= added;
   const std::optional<Encoding> carried = carried_encoding(graph, node);
   if (carried) types[0] = types[0].encoded_as(carried);
 

@@ -8,7 +8,7 @@
 namespace npuc::canonical {
 
 // Tidying
-RewriteResult fold_constants(const Graph& graph, const Node& node);
+RewriteResult fold_constants(const Graph& graph, const Node& node, int64_t& room);  // The bytes that it may add.
 RewriteResult remove_copy(const Graph& graph, const Node& node, bool keep_at_edges);
 RewriteResult remove_nan_guard(const Graph& graph, const Node& node);
 RewriteResult scatter_to_concat(const Graph& graph, const Node& node);

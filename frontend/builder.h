@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,7 @@ class Builder {
 
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
+  void limit_room(int64_t bytes) { room_ = std::min(room_, bytes); }
   void set_source(const std::string& name) { sources_ = {name}; }
 
   const Shape& shape(ValueId x) const { return graph_.shape(x); }
@@ -78,7 +80,7 @@ class Builder {
   Sources sources_;
   std::vector<bool> is_static_;
   std::unordered_map<ValueId, Tensor> computed_;
-  int64_t room_ = int64_t{1} << 29;  // Bytes that folding may still make.
+  int64_t room_ = int64_t{1} << 28;  // Bytes that folding may still make.
 };
 
 }  // namespace npuc::frontend

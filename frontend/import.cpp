@@ -6,6 +6,7 @@
 #include "frontend/file/reader.h"
 #include "frontend/file/writer.h"
 #include "frontend/importers/importers.h"
+#include "ir/footprint.h"
 #include "support/mapped_file.h"
 #include "support/text.h"
 
@@ -165,7 +166,9 @@ class Import {
   }
 
   Graph build(const NameSet& unread) const {
+    const MemoryLimit limit(options_.max_memory);
     Translator translator(model_);
+    translator.builder().limit_room(limit.bytes());
     add_inputs(translator, unread);
     translator.run(nodes_);
     if (!translator.obstacles().empty()) refuse(translator);
@@ -173,6 +176,7 @@ class Import {
     Graph graph = std::move(translator.builder().graph());
     graph.name = model_.graph.name;
     graph.compact();
+    refuse_huge_tensors(graph, limit);
     return graph;
   }
 

@@ -16,6 +16,7 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;
   std::vector<std::string> from;  // Tensors that become inputs. The model's inputs that are still needed stay.
   std::vector<std::string> to;    // Tensors that replace the model's outputs.
+  int64_t max_memory = 0;
 };
 
 namespace frontend {
@@ -31,6 +32,7 @@ class OnnxModel {
   static OnnxModel parse(Buffer bytes);
 
   // Literal: QuantizeLinear and DequantizeLinear become Converts, and only constants and shape arithmetic are folded.
+  // Refuses a tensor that is larger than max_memory allows.
   Graph import(const ImportOptions& options, Report& report) const;
 
   // The model and its external data.

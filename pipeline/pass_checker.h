@@ -27,7 +27,8 @@ class PassChecker {
   // With no pass, records the results instead of comparing them.
   void run(const Graph& graph, const Pass* pass);
 
-  Tensors inner_;  // By origin, in the user's layout.
+  std::optional<int64_t> index_;  // What every wide integer input holds, if a mix of 0 and 1 cannot be run.
+  Tensors inner_;                 // By origin, in the user's layout.
   Tensors outputs_;
 };
 

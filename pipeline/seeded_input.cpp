@@ -4,7 +4,7 @@
 
 namespace npuc {
 
-Tensor seeded_input(std::string_view name, const TensorType& type) {
+Tensor seeded_input(std::string_view name, const TensorType& type, std::optional<int64_t> index) {
   std::seed_seq seed(name.begin(), name.end());
   std::mt19937 random(seed);
   if (is_float(type.dtype)) {
@@ -15,8 +15,8 @@ Tensor seeded_input(std::string_view name, const TensorType& type) {
     }
     return Tensor::from_floats(type, values);
   }
-  int64_t least = 0;
-  int64_t count = 2;
+  int64_t least = index.value_or(0);
+  int64_t count = index ? 1 : 2;
   if (type.encoding || (size_of(type.dtype) == 1 && type.dtype != DataType::kBool)) {
     const Encoding range = type.encoding.value_or(Encoding{.dtype = type.dtype});
     least = range.min();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "ir/tensor.h"
@@ -7,7 +8,7 @@
 namespace npuc {
 
 // The same for the same name and type. Reals are roughly normal, with a deviation of 1. Integers wider than a byte are
-// 0 or 1, which suits indices and masks; other stored integers cover their range.
-Tensor seeded_input(std::string_view name, const TensorType& type);
+// `index`, or else 0 or 1, which suits indices and masks; other stored integers cover their range.
+Tensor seeded_input(std::string_view name, const TensorType& type, std::optional<int64_t> index = {});
 
 }  // namespace npuc

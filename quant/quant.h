@@ -11,4 +11,10 @@ void legalize_encodings(Graph& graph, PassRunner& runner, const Target& target =
 
 std::vector<Pass> encoding_passes(const Target& target);
 
+namespace quant {
+
+// Whether the repair gave an encoding to a bias that had none.
+bool repairs_float_bias(const Remark& remark);
+
+}  // namespace quant
 }  // namespace npuc

@@ -7,6 +7,7 @@
 
 #include "ir/ops/weighted.h"
 #include "quant/encodings.h"
+#include "quant/quant.h"
 #include "quant/rewrites.h"
 
 namespace npuc::quant {
@@ -46,6 +47,8 @@ std::optional<Requantized> requantized(const Tensor& bias, const Encoding& wante
 }
 
 }  // namespace
+
+bool repairs_float_bias(const Remark& remark) { return remark.message.starts_with("the bias float32"); }
 
 RewriteResult repair_bias(const Graph& graph, const Node& node) {
   if (!ops::is_weighted(node.op) || node.inputs.size() < 3) return kNoMatch;

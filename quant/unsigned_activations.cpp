@@ -59,6 +59,13 @@ bool only_bare_integers_are_seen(const Graph& graph, ValueId value) {
   return true;
 }
 
+// The emitted ONNX has it as int16 again, so for the user nothing changes.
+bool is_only_a_wide_second_operand(const Graph& graph, ValueId value) {
+  const auto is_second = [&](Use use) { return use.slot == 1 && graph.node(use.node).op.is<ops::MatMul>(); };
+  const Encoding& encoding = *graph.encoding(value);
+  return encoding.bits == 16 && encoding.is_symmetric() && std::ranges::all_of(graph.uses(value), is_second);
+}
+
 // A Convert that only changes the sign, as emitted ONNX has before a 16 x 16 product, has nothing left to do.
 bool bypass_sign_change(Graph& graph, ValueId value, const Encoding& encoding) {
   const Node* convert = graph.producer_if<ops::Convert>(value);
@@ -89,7 +96,8 @@ bool make_activations_unsigned(Graph& graph, Report& report) {
       changed = convert_for_readers(graph, value, *encoding) || changed;
     } else if (!producer->op.is<ops::Convert>() || !only_bare_integers_are_seen(graph, value)) {
       change_in_place(graph, value, *producer, *encoding);
-      if (!producer->sources.empty()) sources.push_back(producer->sources[0]);
+      if (!producer->sources.empty() && !is_only_a_wide_second_operand(graph, value))
+        sources.push_back(producer->sources[0]);
       changed = true;
     }
   }

@@ -73,7 +73,7 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
   Graph legal;
   for (const ImportOptions& variant : variants) {
     Report remarks;
-    Graph graph = import_graph(source, variant, options.max_memory, remarks);
+    Graph graph = onnx_of(source).import(variant, remarks);
     if (variants.size() > 1) {
       graph.name = variant_name(options, variant);
       if (!options.dump_ir.empty())

@@ -29,8 +29,7 @@ struct SourceAccess {
   static const State& state(const SourceModel& source) { return *source.state_; }
 };
 
-// Refuses a tensor that is larger than max_memory allows.
-Graph import_graph(const SourceModel& source, const ImportOptions& options, int64_t max_memory, Report& report);
+inline const OnnxModel& onnx_of(const SourceModel& source) { return SourceAccess::state(source).onnx; }
 
 // One for each combination of the dimensions' values.
 std::vector<ImportOptions> import_variants(const ModelOptions& options);

@@ -10,6 +10,11 @@
 namespace npuc {
 namespace {
 
+Graph imported(const SourceModel& source, const ImportOptions& options) {
+  Report ignored;
+  return onnx_of(source).import(options, ignored);
+}
+
 std::map<std::string, Shape> input_shapes(const Graph& graph) {
   std::map<std::string, Shape> shapes;
   for (const Port& port : graph.inputs()) shapes[port.name] = validation::layout_of(graph, port).shape;
@@ -26,11 +31,6 @@ ModelPair::ModelPair(const SourceModel& float_model, const QuantizedModel& quant
     return;
   }
   for (const ImportOptions& variant : import_variants(options)) float_graphs_.push_back(imported(float_model, variant));
-}
-
-Graph ModelPair::imported(const SourceModel& source, const ImportOptions& variant) const {
-  Report ignored;
-  return import_graph(source, variant, options_.max_memory, ignored);
 }
 
 // A context knows the shapes that it was compiled for, so they need not be given again.

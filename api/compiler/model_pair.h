@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "frontend/import.h"
 #include "ir/context.h"
 #include "npuc/validate.h"
 #include "tensor_io/interface.h"
@@ -26,7 +25,6 @@ class ModelPair {
   const std::string& target() const;
 
  private:
-  Graph imported(const SourceModel& source, const ImportOptions& variant) const;
   void import_for(const Context& context, const SourceModel& float_model);
 
   const QuantizedModel& quantized_;

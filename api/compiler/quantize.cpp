@@ -112,7 +112,7 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
   const std::vector<ImportOptions> variants = import_variants(options);
   if (variants.size() > 1) fail_usage("a quantized model has one shape, so each --dim takes one value");
   Report report;
-  Graph graph = import_graph(source, variants[0], options.max_memory, report);
+  Graph graph = onnx_of(source).import(variants[0], report);
   std::vector<std::string> files = SourceAccess::state(source).files;
   if (!options.encodings.empty()) remember_paths({options.encodings}, files);
   const calibrate::Samples samples =
@@ -128,7 +128,7 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
       summary.widened.push_back({layer.glob, std::string(layer.scheme.name)});
   }
   Quantization::State state{std::move(quantized.graph), std::move(summary), to_decisions(report), std::move(files)};
-  if (settings.is_cut) state.whole = {SourceAccess::state(source).onnx, variants[0]};
+  if (settings.is_cut) state.whole = {onnx_of(source), variants[0]};
   return Quantization(std::make_shared<Quantization::State>(std::move(state)));
 }
 

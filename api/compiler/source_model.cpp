@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
-#include "ir/footprint.h"
 #include "support/output_paths.h"
 #include "support/text.h"
 
@@ -19,16 +18,10 @@ SourceModel SourceModel::from_bytes(std::span<const std::byte> bytes) {
   return SourceAccess::make({OnnxModel::parse(Buffer::copy_of(bytes))});
 }
 
-Graph import_graph(const SourceModel& source, const ImportOptions& options, int64_t max_memory, Report& report) {
-  const MemoryLimit limit(max_memory);
-  Graph graph = SourceAccess::state(source).onnx.import(options, report);
-  refuse_huge_tensors(graph, limit);
-  return graph;
-}
-
 std::vector<ImportOptions> import_variants(const ModelOptions& options) {
   constexpr size_t kMostGraphs = 256;
-  std::vector<ImportOptions> variants = {{options.input_shapes, {}, options.cut_from, options.cut_to}};
+  std::vector<ImportOptions> variants = {
+      {options.input_shapes, {}, options.cut_from, options.cut_to, options.max_memory}};
   for (const auto& [name, values] : options.dims) {
     if (values.empty()) fail_usage("the dimension {} was given no value", quote(name));
     if (variants.size() * values.size() > kMostGraphs)

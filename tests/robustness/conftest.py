@@ -1,0 +1,1 @@
+from tests.frontend.conftest import bench  # noqa: F401 - a fixture
