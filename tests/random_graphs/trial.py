@@ -1,112 +1,116 @@
-"""Builds the graph of a seed, holds npuc to ONNX Runtime on it, and shrinks a graph that fails."""
+"""Holds npuc to ONNX Runtime on the graph of a seed, and shrinks a graph that fails."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from json import loads
 
+import npuc
 import numpy as np
 import onnx
 
-from tests.acceptance.command import PLUMBING, Failure, call, inspect, require, run
-from tests.acceptance.net import FLAVOURS, build, evaluate
-from tests.random_graphs.graph import Growing, NotApplicable
-from tests.random_graphs.steps import STEPS
+from tests.acceptance.command import PLUMBING, require
+from tests.acceptance.net import evaluate
+from tests.random_graphs.oracle import Pieces, laid_out_as, steps_in
+
+KERNELS = "reference", "portable", "avx2", "avx512", "avx512vnni"
+SCHEMES = "8a8w", "16a8w", "16a16w", "16a16w", "8a4w", "16a4w", "16a4w-block"
+REPAIR_SLACK = 0.03  # A repair may change values. The emitted ONNX has it too, and gets no slack.
+QUANTIZER_SLACK = 0.01  # of the largest value anywhere in the graph
 
 
-@dataclass(frozen=True)
-class Recipe:
-    seed: int
-    flavour: str
-    steps: tuple[int, ...]  # Each seeds one step, so any of them can be left out.
-
-    @staticmethod
-    def of(seed):
-        rng = np.random.default_rng(seed)
-        return Recipe(seed, str(rng.choice(["float", *FLAVOURS])), tuple(range(rng.integers(2, 12))))
-
-    def grow(self, net):
-        g = Growing(net, skips_pairs=self.seed % 4 == 0)
-        g.rng = np.random.default_rng([self.seed, 1])
-        rank = g.choice(1, 2, 3, 3, 3, 4, 4, 4, 5)
-        g.add(net.input(*[g.choice(1, 1, 2), g.choice(1, 3, 4, 6, 17), *g.integers(1, 7, 3)][:rank]))
-        outputs = []
-        for step in self.steps:
-            g.rng = np.random.default_rng([self.seed, 2, step])
-            x = g.pick()
-            with suppress(NotApplicable):
-                g.add(g.choice(*STEPS)(g, x, g.shapes[x]))
-            if g.chance(0.15):
-                outputs.append(g.tensors[-1])
-        return [*(name for name in dict.fromkeys(outputs) if name != g.tensors[0]), net.op("Neg", g.tensors[-1])]
+def sessions(context):
+    """One for each kernel set that this CPU runs, with 1 to 3 threads."""
+    for index, kernels in enumerate(KERNELS):
+        with suppress(npuc.UsageError):
+            yield kernels, npuc.load(context, kernels=kernels, threads=1 + index % 3)
 
 
-def compare(what, actual, expected, allowed):
-    for name, want in expected.items():
-        require(actual[name].shape == want.shape, f"{what}: {name} is {actual[name].shape}, not {want.shape}")
-        error = np.abs(actual[name].astype(np.float64) - want).max()
-        require(error <= allowed[name], f"{what}: {name} is off by {error:.3g}, over {allowed[name]:.3g}")
-
-
-def tolerances(net, expected, in_float):
-    """One op may be a step off, and later ops spread that, as they spread the noise of quantizing itself."""
-    allowed = {}
-    for (name, want), exact in zip(expected.items(), in_float.values(), strict=True):
-        step = float(net.encodings[name][0]) if name in net.encodings else 0
-        allowed[name] = 1e-4 * max(1, np.abs(exact).max()) + 2 * step + 2 * np.abs(want - exact).max()
-    return allowed
-
-
-def has_float_ops(npuc, context):
-    graph = inspect(npuc, context)
+def has_float_ops(session):
+    graph = loads(session.to_json())["graphs"][0]
     ops = [op for partition in graph["partitions"] for op in partition["ops"] if op["type"] not in PLUMBING]
-    return any(graph["tensors"][op["outputs"][0]]["dtype"] == "float32" for op in ops)
+    return any(graph["tensors"][op["outputs"][0]]["dtype"].startswith("float") for op in ops)
 
 
-def check_quantizer(npuc, folder, feeds, expected):
-    """At 16 bits and on its own calibration sample, the result is close to float, and needs no repair."""
-    quantized = folder / "quantized.onnx"
-    recipe = "--calibration", folder / "inputs.npz", "--scheme", "16a16w", "--threads", 1
-    call(npuc, "quantize", folder / "model.onnx", *recipe, "-o", quantized)
-    decisions = loads(call(npuc, "check", quantized, "--json"))["decisions"]
-    require(all(decision["kind"] != "repair" for decision in decisions), "the quantizer's result needs a repair")
-    allowed = {name: 0.03 * max(1, np.abs(want).max()) for name, want in expected.items()}
-    compare("quantized", evaluate(str(quantized), feeds), expected, allowed)
+def repairs_of(context):
+    """Those that may change a value."""
+    return [d for d in context.decisions if d.kind == "repair" and d.topic != "unsigned-activations"]
 
 
-def check(npuc, recipe, folder):
-    net, model = build(recipe.grow, FLAVOURS[recipe.flavour], recipe.seed)
-    source, context, legal, inputs = (
-        folder / name for name in ("model.onnx", "model.npuc", "legal.onnx", "inputs.npz")
-    )
-    onnx.save(model, source)
-    np.savez(inputs, **net.feeds)
-    expected = evaluate(model, net.feeds)
-    is_float = recipe.flavour == "float"
-    in_float = expected if is_float else evaluate(build(recipe.grow, FLAVOURS["float"], recipe.seed)[1], net.feeds)
-    allowed = tolerances(net, expected, in_float)
-
-    call(npuc, "compile", source, "-o", context, "--emit-onnx", legal, "--verify")
-    actual = run(npuc, context, inputs, "--threads", 2)
-    compare("run", actual, expected, allowed)
-    compare("emitted ONNX", evaluate(str(legal), net.feeds), expected, allowed)
-    plain = run(npuc, context, inputs, "--kernels", "reference", "--threads", 1)
-    compare("reference kernels", plain, actual, allowed if has_float_ops(npuc, context) else dict.fromkeys(allowed, 0))
-    if is_float:
-        check_quantizer(npuc, folder, net.feeds, expected)
+def require_same(what, actual, expected):
+    for name, want in expected.items():
+        require(np.array_equal(actual[name], want, equal_nan=True), f"{what}: {name} differs")
 
 
-def fails(npuc, recipe, folder):
+def check_model(model, feeds, options, legal_path):
+    context = npuc.compile(model, **options)
+    context.save(onnx=legal_path)
+    legal = onnx.load(legal_path)
+    onnx.checker.check_model(legal)
+    plain = npuc.load(context.to_bytes(), kernels="reference")
+    expected, encoded, is_exact = plain.tensors(feeds), steps_in(plain), not has_float_ops(plain)
+    as_emitted = laid_out_as(legal, feeds, expected)
+    Pieces(legal, as_emitted, encoded).check("emitted ONNX", feeds, as_emitted)
+    source_pieces = Pieces(model, expected, encoded)
+    for kernels, session in sessions(context):
+        tensors = session.tensors(feeds)
+        if is_exact:
+            require_same(kernels, tensors, expected)
+        if kernels == "reference" or not is_exact:
+            source_pieces.check(kernels, feeds, tensors, REPAIR_SLACK if repairs_of(context) else 0)
+        names = [output.name for output in session.get_outputs()]
+        require_same(f"{kernels}, fused", tensors, dict(zip(names, session.run(None, feeds), strict=True)))
+    return context, expected
+
+
+def require_near_float(model, feeds, tensors):
+    everything = onnx.shape_inference.infer_shapes(model)
+    everything.graph.output.extend(v for v in everything.graph.value_info if v.type.tensor_type.elem_type == 1)
+    exact = evaluate(everything, feeds)
+    allowed = QUANTIZER_SLACK * max(1, *(np.abs(values).max() for values in exact.values()))
+    for output in model.graph.output:
+        error = np.abs(tensors[output.name] - exact[output.name]).max()
+        require(error <= allowed, f"quantizer: {output.name} is off by {error:.3g}, over {allowed:.3g}")
+
+
+def check_quantizer(g, model, options, folder):
+    """Its result is one more quantized form, and needs no repair. At 16 bits, it is close to float."""
+    scheme, quantized = g.choice(*SCHEMES), folder / "quantized.onnx"
+    settings = {"scheme": scheme, "ranges": "minmax" if scheme == "16a16w" else g.word("mse minmax percentile")}
+    target = {"target": "v73" if options["target"] == "v68" and scheme not in SCHEMES[:2] else options["target"]}
+    npuc.quantize(model, [g.net.feeds], threads=1, block_size=8, **settings, **target).save(quantized)
+    context, tensors = check_model(onnx.load(quantized), g.net.feeds, target, folder / "quantized-legal.onnx")
+    repairs = [str(decision) for decision in context.decisions if decision.kind == "repair"]
+    require(not repairs, f"the quantizer's result needs a repair: {repairs}")
+    if scheme == "16a16w" and not g.jumps:
+        require_near_float(model, g.net.feeds, tensors)
+
+
+def check(recipe, folder):
+    """Gives the model's op types."""
+    g, model = recipe.build()
+    onnx.save(model, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **g.net.feeds)
+    g.rng = np.random.default_rng([recipe.seed, 3])
+    options = {"target": g.word("v68 v73 v73 v73 v81"), "keep_io_copies": g.chance(0.1)}
+    check_model(model, g.net.feeds, options | {"verify": not g.jumps}, folder / "legal.onnx")
+    op_types = {node.op_type for node in model.graph.node}
+    if not any("Linear" in op_type or "Quantize" in op_type or op_type == "MatMulNBits" for op_type in op_types):
+        check_quantizer(g, model, options, folder)
+    return op_types
+
+
+def fails(recipe, folder):
     try:
-        check(npuc, recipe, folder)
-    except Failure as failure:
-        return str(failure)
+        check(recipe, folder)
+    except Exception as error:  # ONNX Runtime's refusals have no common base.
+        return f"{type(error).__name__}: {error}"
     return None
 
 
-def shrunk(npuc, recipe, folder):
+def shrunk(recipe, folder):
     """Leaves out steps for as long as it still fails. The folder is left with the smallest graph."""
     for step in reversed(recipe.steps):
         smaller = replace(recipe, steps=tuple(other for other in recipe.steps if other != step))
-        if fails(npuc, smaller, folder):
+        if fails(smaller, folder):
             recipe = smaller
-    return f"{recipe}: {fails(npuc, recipe, folder)}"
+    return f"{recipe}: {fails(recipe, folder)}"
