@@ -4,8 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "calibrate/aimet.h"
+#include "support/file_kind.h"
 #include "support/mapped_file.h"
 #include "support/text.h"
+#include "support/utf16.h"
 
 namespace npuc::calibrate {
 namespace {
@@ -175,14 +177,33 @@ std::vector<GivenEncoding> read_all(const Json& root) {
   return result;
 }
 
+// The parser skips // and /* comments. No line of JSON starts with #, so those can go too.
+std::string without_hash_comments(std::string text) {
+  for (size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size();) {
+    at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
+    const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
+    if (text[at] == '#') text.replace(at, end - at, end - at, ' ');
+    at = end;
+  }
+  return text;
+}
+
+void refuse_other_files(const Buffer& bytes, const std::string& path) {
+  using enum FileKind;
+  const FileKind kind = identify_file(bytes.bytes());
+  require(kind != kLfsPointer && kind != kArchive && kind != kWebPage, "{}: {}", quote(path), explain(kind));
+  require(kind == kUnknown, "{} is a model or data, and AIMET's JSON is needed here", quote(path));
+}
+
 }  // namespace
 
 std::vector<GivenEncoding> read_encodings(const std::string& path) {
   const Buffer bytes = map_file(path);
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   try {
-    return read_all(Json::parse(text, nullptr, true, true));
+    return read_all(Json::parse(without_hash_comments(as_utf8(text)), nullptr, true, true));
   } catch (const Json::exception& error) {
+    refuse_other_files(bytes, path);
     const std::string_view message = error.what();
     fail("{} is not JSON:{}", quote(path), printable(message.substr(message.find(']') + 1, 200)));
   } catch (const Error& error) {

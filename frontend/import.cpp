@@ -34,6 +34,7 @@ class Import {
       : model_(model), options_(options), shapes_(checked(model.graph, options), options), report_(report) {
     require(!outputs_.empty(), "the model has no outputs");
     nodes_ = schedule(model.graph, outputs_, NameSet(options.from.begin(), options.from.end()));
+    refuse_compiled_parts();
     declare_inputs();
     if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
       warn("opset", fmt::format("the model is of opset {}, and is read as opset {}, the newest that npuc knows",
@@ -64,6 +65,14 @@ class Import {
 
   void warn(const char* topic, std::string message) {
     report_.push_back({Remark::Kind::kWarning, topic, {}, std::move(message)});
+  }
+
+  void refuse_compiled_parts() const {
+    for (const OnnxNode* node : nodes_) {
+      if (node->op_type != "EPContext" || node->domain != "com.microsoft") continue;
+      fail("{} holds a device's context binary, whose format is closed; compile the ONNX model that it was made from",
+           describe(*node));
+    }
   }
 
   void declare_inputs() {

@@ -29,6 +29,14 @@ bool looks_like_onnx(std::string_view file) {
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(file[2]) != std::string_view::npos;
 }
 
+// Four small big-endian words: 2, 3, 0 and 1 in those that onnxruntime-qnn 2.4.0 writes.
+bool looks_like_qnn_context(std::string_view file) {
+  for (size_t word = 0; word < 16; word += 4) {
+    if (!has_at(file, word, "\0\0\0"sv)) return false;
+  }
+  return file.size() > 16 && file[3] > 0 && file[3] < 16 && file[7] > 0;
+}
+
 }  // namespace
 
 FileKind identify_file(std::span<const std::byte> bytes) {
@@ -46,6 +54,7 @@ FileKind identify_file(std::span<const std::byte> bytes) {
   if (has_at(file, 4, "ET1")) return kExecuTorch;
   if (has_at(file, 4, "\0\0\0\0{\""sv)) return kSafetensors;
   if (file.starts_with("<!DOCTYPE") || file.starts_with("<!doctype") || file.starts_with("<html")) return kWebPage;
+  if (looks_like_qnn_context(file)) return kQnnContext;
   return looks_like_onnx(file) ? kOnnx : kUnknown;
 }
 
@@ -60,8 +69,7 @@ std::string_view explain(FileKind kind) {
       return "it is a Git LFS pointer that stands in for the real file; run `git lfs pull` to fetch that";
     case kPyTorch:
       return "it is a PyTorch file; `pip install 'npuc[torch]'` lets npuc read the .pt2 of torch.export.save; or "
-             "export "
-             "the model with torch.onnx.export, and compile that";
+             "export the model with torch.onnx.export, and compile that";
     case kSafetensors:
       return "it is a safetensors file, which has weights but no graph; export the model to ONNX, and compile that";
     case kGguf:

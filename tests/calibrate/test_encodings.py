@@ -101,12 +101,14 @@ def test_a_partial_file_is_completed_or_its_gaps_are_listed(bench):
     assert b.quality(result) > 30
 
 
-def test_a_bom_and_crlf_change_nothing(bench):
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_way_a_file_is_saved_changes_nothing(bench, codec):
     b = bench(linear_relu)
     path = write(b, FILES["2.0.0"])
     clean = b.quantize("--encodings", path, data=False).path.read_bytes()
-    path.write_bytes(b"\xef\xbb\xbf// exported\r\n\r\n" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert b.quantize("--encodings", path, data=False).path.read_bytes() == clean
+    text = "# exported\n// for v73\n\n" + path.read_text().replace("[\n", "[ /* é */\n\n  # one entry\n")
+    (b.folder / "модель é.encodings").write_bytes(text.replace("\n", "\r\n").encode(codec))
+    assert b.quantize("--encodings", b.folder / "модель é.encodings", data=False).path.read_bytes() == clean
 
 
 @pytest.mark.parametrize(
