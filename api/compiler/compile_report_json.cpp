@@ -30,7 +30,7 @@ std::string quantize_report_json(const QuantizeSummary& summary, const std::vect
                  {"meets_target", summary.meets_target()},
                  {"widened", Json::array()}};
   for (const LayerScheme& layer : summary.widened)
-    report["widened"].push_back({{"layer", layer.glob}, {"scheme", layer.scheme}});
+    report["widened"].push_back({{"glob", layer.glob}, {"scheme", layer.scheme}});
   return with_decisions(std::move(report), decisions);
 }
 

@@ -47,7 +47,7 @@ def test_a_target_widens_only_what_it_must(bench):
     b = bench(one_bad_layer)
     result = b.quantize("--target-sqnr", 27)
 
-    assert result.report["widened"] == [{"layer": "gemm_2", "scheme": "16a8w"}]
+    assert result.report["widened"] == [{"glob": "gemm_2", "scheme": "16a8w"}]
     assert result.report["sqnr_db"] == pytest.approx(b.quality(result, b.calibration), abs=0.2)
     assert result.report["sqnr_db"] >= 27
 
@@ -56,7 +56,7 @@ def test_a_target_widens_only_what_it_must(bench):
 def test_the_listed_layers_give_the_same_model(bench, scheme, target):
     b = bench(convnet)
     result = b.quantize("--scheme", scheme, "--target-sqnr", target)
-    flags = [word for layer in result.report["widened"] for word in ("--layer", "{layer}={scheme}".format(**layer))]
+    flags = [word for layer in result.report["widened"] for word in ("--layer", "{glob}={scheme}".format(**layer))]
 
     assert flags
     assert b.quality(result, b.calibration) > target - 0.2

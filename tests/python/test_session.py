@@ -37,6 +37,12 @@ def test_it_stands_in_for_an_inference_session(session):
             np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+def test_tensors_gives_every_activation_under_its_own_name(session):
+    tensors = session.tensors(FEEDS)
+    assert tensors.keys() == {*FEEDS, "rows", "scaled", "y", "best", "a"}
+    np.testing.assert_array_equal(tensors["scaled"], FEEDS["z"][::-1] * 2)
+
+
 def test_outputs_are_the_callers_own(session):
     first = session.run(output_names=["y"], input_feed=FEEDS)[0]
     kept = first.copy()
