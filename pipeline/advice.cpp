@@ -167,6 +167,21 @@ void warn_of_epsilon(const Graph& graph, const Node& node, Report& report) {
                    node.op.label(), encoding ? "its output's encoding" : "the NPU's fp16"));
 }
 
+void warn_of_overflow(const Graph& graph, const Node& node, Report& report) {
+  constexpr float kLeastOverflow = 65520;
+  for (const ValueId input : node.inputs) {
+    const Tensor* constant = graph.constant(input);
+    if (constant == nullptr || constant->type.dtype != DataType::kFloat32 || graph.encoding(node.output())) continue;
+    const std::span<const float> values = constant->values<float>();
+    const auto huge = std::ranges::find_if(
+        values, [](float value) { return std::abs(value) >= kLeastOverflow && !std::isinf(value); });
+    if (huge == values.end()) continue;
+    warn(report, "fp16-overflow", node.sources,
+         fmt::format("the constant {} of {} is infinite in the NPU's fp16, which ends at 65504; for a mask, use -1e4",
+                     *huge, node.op.label()));
+  }
+}
+
 }  // namespace
 
 void advise(const LoweredGraph& lowered, Report& report) {
@@ -180,7 +195,9 @@ void advise(const LoweredGraph& lowered, Report& report) {
         if (graph.producer(input) == nullptr) warn_of_scale(graph, node, input, report);
       }
       if (!node.op.selects_values()) warn_of_scale(graph, node, node.output(), report);
-      if (partition.device == Device::kNpu) warn_of_epsilon(graph, node, report);
+      if (partition.device != Device::kNpu) continue;
+      warn_of_epsilon(graph, node, report);
+      warn_of_overflow(graph, node, report);
     }
   }
 }

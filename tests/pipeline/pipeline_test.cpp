@@ -84,6 +84,15 @@ TEST(Advice, WarnsOfAnAbsurdScale) {
   EXPECT_THAT(warnings(b.finish({b.unary(Unary::kAbs, b.input({9}, u8()), u8(1e30F))})), HasSubstr("scale 1e+30"));
 }
 
+TEST(Advice, WarnsOfAConstantThatHalfCannotHold) {
+  const auto with_mask = [](float value) {
+    GraphBuilder b;
+    return warnings(b.finish({b.op(ops::Binary{}, {b.input({2}), b.constant({2}, {0, value})})}));
+  };
+  EXPECT_THAT(with_mask(-1e9F), HasSubstr("infinite in the NPU's fp16"));
+  EXPECT_EQ(with_mask(-65504), "");
+}
+
 TEST(Advice, WarnsOfAnEpsilonThatHalfCannotHold) {
   const auto with_epsilon = [](float epsilon) {
     GraphBuilder b;
