@@ -23,7 +23,8 @@ WeightFormat format_for(const Product& product, const Scheme& scheme, int64_t bl
   const Shape& shape = product.weight().type.shape;
   if (shape.size() == 5) return {8};
   const bool is_matrix = !product.op().is<ops::ConvTranspose>() && element_count(shape) == shape[0] * shape[1];
-  const bool takes_blocks = is_matrix && shape[1] % block_size == 0 && scheme.activation_bits == 16;
+  const bool has_several = element_count(shape) > block_size;  // ONNX reads a lone scale as per tensor.
+  const bool takes_blocks = is_matrix && has_several && shape[1] % block_size == 0 && scheme.activation_bits == 16;
   return {std::min(scheme.weight_bits, scheme.activation_bits), scheme.blockwise && takes_blocks ? block_size : 0};
 }
 
@@ -55,7 +56,10 @@ std::vector<float> least_scales(const Graph& graph, const Product& product, cons
 void correct_bias(Graph& graph, const Node& node, const std::vector<double>& mean_error) {
   std::vector<float> bias = bias_of(graph, node);
   if (bias.empty() || graph.encoding(node.input(2))) return;
-  for (size_t channel = 0; channel < bias.size(); ++channel) bias[channel] += static_cast<float>(mean_error[channel]);
+  for (size_t channel = 0; channel < bias.size(); ++channel) {
+    const float corrected = bias[channel] + static_cast<float>(mean_error[channel]);
+    if (std::isfinite(corrected)) bias[channel] = corrected;
+  }
   graph.set_input({node.id, 2},
                   graph.add_constant(Tensor::of(graph.shape(node.input(2)), bias), graph.value_name(node.input(2))));
 }

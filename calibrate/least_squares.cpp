@@ -91,7 +91,8 @@ std::vector<float> round_with_feedback(const RoundingProblem& problem, const Mom
       for (Index output = 0; output < outputs; ++output) {
         const Index at = order[column] * outputs + output;
         const float weight = problem.weights[at];
-        const float nearest = std::nearbyint((weight + owed(output, column - begin)) / problem.steps[at]);
+        const float debt = owed(output, column - begin);  // With huge weights or inputs, it may have overflowed.
+        const float nearest = std::nearbyint((weight + (std::isfinite(debt) ? debt : 0)) / problem.steps[at]);
         multiples[at] = weight == 0 ? 0 : std::clamp(nearest, problem.least, problem.most);
         errors(output, column) = weight - multiples[at] * problem.steps[at];
       }

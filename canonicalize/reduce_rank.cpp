@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "canonicalize/rewrites.h"
+#include "ir/ops/conversion.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalization.h"
 #include "ir/ops/reduction.h"
@@ -184,7 +185,8 @@ RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& ta
   if (result.rank() <= kRankOfAllOps || result.elements() == 0 || has_scales_along_an_axis(graph, node))
     return kNoMatch;
   // The Reshapes would take these in, and hand them back at their old rank.
-  if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node)) return kNoMatch;
+  if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node) || node.op.is<ops::Reinterpret>())
+    return kNoMatch;
   if (node.op.is<ops::Transpose>()) return result.rank() > kRankOfTranspose ? split_transpose(graph, node) : kNoMatch;
   const std::vector<Violation> broken = violations(target, graph, node);
   const auto is_about_rank = [](const Violation& violation) {

@@ -20,6 +20,7 @@ endif()
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
 if(NPUC_SANITIZE)
-  add_compile_options(-fsanitize=${NPUC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_options(-fsanitize=${NPUC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)  # An index past a vector's size may still be inside its memory.
   add_link_options(-fsanitize=${NPUC_SANITIZE})
 endif()

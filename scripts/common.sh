@@ -50,3 +50,17 @@ configure_python() {
   grep -qxF "NPUC_PYTHON:STRING=$venv/bin/python" build/CMakeCache.txt ||
     cmake -B build -DNPUC_PYTHON:STRING="$venv/bin/python" --log-level=WARNING
 }
+
+# build_sanitized address|thread [TARGET...]: builds in build-address/ or build-thread/, with Clang for its libFuzzer.
+build_sanitized() {
+  local folder=build-$1 sanitizers
+  case $1 in
+    address) sanitizers=address,undefined,fuzzer-no-link ;;
+    thread) sanitizers=thread ;;
+    *) echo "there is no sanitizer '$1'; there are address and thread" >&2 && return 2 ;;
+  esac
+  install_packages "${build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
+  [[ -f $folder/build.ninja ]] ||
+    cmake -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-19 -DNPUC_SANITIZE=$sanitizers
+  ninja -C "$folder" -j "${NPUC_JOBS:-$(nproc)}" "${@:2}"
+}

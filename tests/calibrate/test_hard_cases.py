@@ -33,6 +33,20 @@ def test_a_tensor_of_zeros_is_reported_and_harmless(bench):
     assert b.quality(result) > 25
 
 
+def test_a_test_for_infinity_is_not_quantized_away(bench):
+    def build(net):
+        x = net.op("Abs", net.input(4, 8))
+        return net.op("Where", net.raw("IsInf", x), net.const(0), x)
+
+    b = bench(build)
+    assert b.quality(b.quantize()) > 30
+
+
+def test_a_weight_of_one_block_needs_no_repair(bench):
+    b = bench(lambda net: net.raw_linear(net.input(18, 32), 32, 1))
+    assert b.quantize("--scheme", "16a4w-block").complaints() == []
+
+
 def test_readers_of_one_weight_and_bias_each_get_the_bias_at_their_own_scale(bench):
     def build(net):
         weight, bias = net.weight(8, 16).name, net.const(net.random(8))
