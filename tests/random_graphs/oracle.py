@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from tests.acceptance.command import require
 from tests.acceptance.net import session_for
@@ -35,15 +36,20 @@ def steps_in(session):
     }
 
 
-def laid_out_as(model, feeds, tensors):
-    """npuc's ONNX keeps a tensor's name when it reshapes or transposes it. The model's own run shows how."""
-    tensors = {name: values for name, values in tensors.items() if not MADE_UP_NAME.search(name)}
-    written = [name for node in model.graph.node for name in node.output if name in tensors]
+def with_outputs(model, names):
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     ports = {output.name for output in model.graph.output}
-    inner = [name for name in written if name not in ports]
-    probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in inner)
+    probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names if name not in ports)
+    return probe
+
+
+def laid_out_as(model, feeds, tensors):
+    """npuc's ONNX keeps a tensor's name when it reshapes or transposes it. The model's own run shows how."""
+    tensors = {name: values for name, values in tensors.items() if not MADE_UP_NAME.search(name)}
+    ports = {output.name for output in model.graph.output}
+    inner = [name for node in model.graph.node for name in node.output if name in tensors and name not in ports]
+    probe = with_outputs(model, inner)
 
     def nearest(values, like):
         like = np.clip(like.squeeze().astype(float), values.min(), values.max())
@@ -59,7 +65,24 @@ def source_types(model, tensors):
     """A run gives int32 where the model has int64, and float32 where it has float16."""
     graph = onnx.shape_inference.infer_shapes(model).graph
     codes = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
-    return {name: helper.tensor_dtype_to_np_dtype(codes[name]) for name in tensors if codes.get(name)}
+    types = {name: helper.tensor_dtype_to_np_dtype(codes[name]) for name in tensors if codes.get(name)}
+    if any(node.domain for node in graph.node):  # Only ONNX Runtime can infer through its own ops.
+        inner = [name for node in graph.node for name in node.output if name in tensors]
+        names = {"tensor(int64)": np.int64, "tensor(float16)": np.float16}
+        outputs = session_for(with_outputs(model, inner)).get_outputs()
+        types |= {output.name: names[output.type] for output in outputs if output.type in names}
+    return types
+
+
+class ConvTranspose(OpRun):
+    """In place of the reference's, which fails on groups."""
+
+    def _run(self, *operands, **_):
+        feeds = dict(zip(self.onnx_node.input, operands, strict=True))
+        inputs, output = [declared(*feed) for feed in feeds.items()], self.onnx_node.output[0]
+        graph = helper.make_graph([self.onnx_node], "op", inputs, [helper.make_empty_tensor_value_info(output)])
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+        return tuple(session_for(model).run(None, feeds))
 
 
 class Pieces:
@@ -164,10 +187,7 @@ class Pieces:
         part = helper.make_graph(piece, "piece", graph.input, output, graph.initializer)
         try:
             with np.errstate(all="ignore"):
-                return np.asarray(
-                    ReferenceEvaluator(helper.make_model(part, opset_imports=self.model.opset_import)).run(None, given)[
-                        0
-                    ]
-                )
+                model = helper.make_model(part, opset_imports=self.model.opset_import)
+                return np.asarray(ReferenceEvaluator(model, new_ops=[ConvTranspose]).run(None, given)[0])
         except Exception:  # It lacks some ops, and fails on some attributes.
             return None

@@ -57,7 +57,7 @@ def on_stored_values(g, x, shape):
 
 def weighted_operator(g, x, shape):
     need(len(shape) >= 2)
-    if len(shape) > 2 and g.chance():
+    if 2 < len(shape) <= 5 and g.chance():
         kernel, attributes = sliding_window(g, shape[2:])
         group = groups_for(g, shape[1])
         taps = weight(g, (2 * group, shape[1] // group, *kernel), 2 * group)
