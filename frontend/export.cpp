@@ -2,6 +2,7 @@
 
 #include "frontend/exporters/exporters.h"
 #include "frontend/exporters/provider_forms.h"
+#include "frontend/exporters/workarounds.h"
 #include "frontend/file/writer.h"
 #include "ir/naming.h"
 
@@ -45,6 +46,11 @@ Model to_model(Graph graph) {
 }  // namespace frontend
 
 void export_onnx(const Graph& graph, AtomicFile& file) { frontend::write_model(frontend::to_model(graph), file); }
+
+void export_for_device(Graph graph, AtomicFile& file) {
+  frontend::work_around_htp_faults(graph);
+  frontend::write_model(frontend::to_model(std::move(graph)), file);
+}
 
 std::string export_onnx(const Graph& graph) { return frontend::serialize_model(frontend::to_model(graph)); }
 

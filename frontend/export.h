@@ -14,4 +14,7 @@ void export_onnx(const Graph& graph, AtomicFile& file);
 // The same as bytes, which must be under 2 GiB.
 std::string export_onnx(const Graph& graph);
 
+// The file for Qualcomm's compiler, which also has the ops that steer it around its faults.
+void export_for_device(Graph graph, AtomicFile& file);
+
 }  // namespace npuc

@@ -72,7 +72,7 @@ constexpr auto kSupport = std::to_array<OpSupport>({
     {"NotEqual",        {4, 4, 4, 4, 0, 0}},
     {"OneHot",          {3, 0, 0, 0, 0, 0}},
     {"Or",              {0, 0, 0, 0, 0, 4}},
-    {"PRelu",           {5, 5, 5, 0, 0, 0}},
+    {"PRelu",           {4, 4, 4, 0, 0, 0}},
     {"Pad",             {5, 5, 5, 0, 0, 0}},
     {"Pow",             {5, 5, 5, 0, 0, 0}},
     {"Reciprocal",      {5, 5, 5, 0, 0, 0}},

@@ -115,7 +115,7 @@ void Compilation::save(const OutputPaths& paths) const {
   std::deque<AtomicFile> files;
   if (!paths.context.empty()) write_context(context_of(model()), files.emplace_back(paths.context));
   if (!paths.rest.empty()) write_rest(source, state_->variants[0], files.emplace_back(paths.rest));
-  if (!paths.onnx.empty()) export_onnx(state_->legal, files.emplace_back(paths.onnx));
+  if (!paths.onnx.empty()) export_for_device(state_->legal, files.emplace_back(paths.onnx));
   for (AtomicFile& file : files) file.flush();
   for (AtomicFile& file : files) file.commit();
 }

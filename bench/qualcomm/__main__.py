@@ -1,6 +1,6 @@
 """Lets Qualcomm's HTP compiler and simulator judge what npuc calls legal. docs/qualcomm.md has the method.
 
-Exits with 1 if the compiler refuses or miscomputes a graph that npuc calls legal, or if npuc fails on a small one.
+Exits with 1 if the compiler refuses or miscomputes a graph that npuc calls legal, or if npuc fails on one.
 """
 
 from __future__ import annotations
@@ -14,7 +14,16 @@ from pathlib import Path
 import onnxruntime as ort
 
 from bench.qualcomm import verdicts
-from bench.qualcomm.corpus import ARCHS, MEASURED_ARCH, SCHEMES, SMALL_GRAPHS, Subject, small_graph, whole_model
+from bench.qualcomm.corpus import (
+    ARCHS,
+    MEASURED_ARCH,
+    SCHEMES,
+    SMALL_GRAPHS,
+    Subject,
+    random_graph,
+    small_graph,
+    whole_model,
+)
 from bench.qualcomm.htp import Htp, wheel_versions
 from bench.qualcomm.report import report
 from bench.qualcomm.trial import Npuc, Trial, hold_trial
@@ -26,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/judge.sh", description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="globs such as 'op/Conv.*/u8' or 'model/*/8a8w'")
     parser.add_argument("--models", type=Path, action="append", default=[], help="a folder that bench/models wrote")
+    parser.add_argument("--random", type=int, nargs=2, metavar=("FIRST", "COUNT"), help="random graphs instead")
     parser.add_argument("--arch", choices=ARCHS, action="append", help="by default, all of them")
     parser.add_argument("--simulate-models", action="store_true", help=f"run them too, on {MEASURED_ARCH}")
     parser.add_argument("--record", action="store_true", help=f"update {verdicts.PATH.relative_to(ROOT)}")
@@ -42,7 +52,11 @@ def subjects(patterns: list[str], model_folders: list[Path]) -> Iterator[Subject
     for name, probe in SMALL_GRAPHS.items():
         yield from (small_graph(name, flavour) for flavour in probe.flavours if wanted(name, flavour))
     for folder in (child for parent in model_folders for child in sorted(parent.iterdir())):
-        yield from (whole_model(folder, scheme) for scheme in SCHEMES if wanted(f"model/{folder.name}", scheme))
+        yield from (
+            whole_model(folder, scheme)
+            for scheme in SCHEMES
+            if wanted(f"model/{folder.name}", scheme) and (folder / f"{scheme}.onnx").exists()
+        )
 
 
 def record(trials: list[Trial]) -> None:
@@ -57,16 +71,21 @@ def record(trials: list[Trial]) -> None:
 def main() -> int:
     args = parse_arguments()
     ort.set_default_logger_severity(4)
-    npuc, htp, trials, failures = Npuc(args.npuc), Htp(args.cache), [], 0
-    for subject in subjects(args.patterns, args.models):
-        is_model = subject.name.startswith("model/")
+    npuc, htp, trials, failures = Npuc(args.npuc), Htp(args.cache, 15 if args.random else 1200), [], 0
+    chosen = (
+        map(random_graph, range(args.random[0], sum(args.random)))
+        if args.random
+        else subjects(args.patterns, args.models)
+    )
+    for subject in chosen:
+        is_model = not subject.is_small
         for arch in args.arch or ARCHS:
             simulate = not is_model or (args.simulate_models and arch == MEASURED_ARCH)
             try:
                 trial = hold_trial(npuc, htp, subject, arch, simulate)
             except Failure as failure:
                 print(f"? {subject.name}/{subject.flavour} on {arch}: {failure}", file=sys.stderr)
-                failures += not is_model
+                failures += 1
                 continue
             trials.append(trial)
             is_fault = trial.ruling in (Ruling.TOO_LENIENT, Ruling.LEGAL_MISCOMPUTED)

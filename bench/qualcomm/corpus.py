@@ -14,6 +14,7 @@ from bench.qualcomm.spatial_probes import SPATIAL_PROBES
 from bench.qualcomm.tensor_probes import TENSOR_PROBES
 from tests.acceptance.cases import CASES
 from tests.acceptance.net import FLAVOURS, Arrays, build
+from tests.random_graphs.recipe import Recipe
 
 ARCHS = ("v68", "v73", "v81")
 MEASURED_ARCH = "v73"  # where differences are reported
@@ -36,12 +37,23 @@ class Subject:
     model: bytes
     feeds: Arrays
     steps: dict[str, float] = field(default_factory=dict)  # the scale of each quantized output, where it is known
+    jumps: bool = False  # A comparison or a rounding in it can turn a small difference into a large one.
+
+    @property
+    def is_small(self) -> bool:
+        return not self.name.startswith("model/")
 
 
 def small_graph(name: str, flavour: str) -> Subject:
     net, model = build(SMALL_GRAPHS[name].graph, FLAVOURS[flavour], seed=0)
     steps = {output: float(net.encodings[output][0]) for output in net.outputs if output in net.encodings}
     return Subject(name, flavour, model.SerializeToString(), net.feeds, steps)
+
+
+def random_graph(seed: int) -> Subject:
+    recipe = Recipe.of(seed)
+    grown, model = recipe.build()
+    return Subject(f"random/{seed}", recipe.form, model.SerializeToString(), grown.net.feeds, jumps=grown.jumps)
 
 
 def whole_model(folder: Path, scheme: str) -> Subject:

@@ -44,7 +44,10 @@ WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
         "per_axis": {"dtype": np.int16, "scales": "output"},
         "uneven": {"dtype": np.uint16, "zero": 30000},
     },
-    "weight-4-bit": {"per_axis": {"dtype": np.int8, "bits": 4, "scales": "output"}},
+    "weight-4-bit": {
+        "per_axis": {"dtype": np.int8, "bits": 4, "scales": "output"},
+        "unsigned": {"dtype": np.uint8, "bits": 4, "zero": 8, "scales": "output"},
+    },
     "weight-blocks": {side: {"dtype": np.int8, "bits": 4, "scales": side, "block": 32} for side in ("input", "output")},
 }
 for rule, forms in WEIGHTS.items():
@@ -52,13 +55,32 @@ for rule, forms in WEIGHTS.items():
         vary(f"{rule}.{name}", partial(product, rank=rank, transposed=transposed), QUANTIZED, **forms)
 
 
-def in_blocks(n: Net, block: int, kernel: Sequence[int] = ()) -> str:
-    w = weight(n, [32, 96, *kernel], np.int8, bits=4, axis=1, block=block)
+def in_blocks(n: Net, block: int, kernel: Sequence[int] = (), dtype: Any = np.int8, bits: int = 4) -> str:
+    zero = 0 if np.iinfo(dtype).min else 2 ** (bits - 1)
+    w = weight(n, [32, 96, *kernel], dtype, bits, zero, axis=1, block=block)
     x = n.input(2, 96, *[3] * len(kernel))
     return n.op("Conv", x, w.name) if kernel else n.op("Gemm", x, w.name, transB=1)
 
 
-vary("weight-blocks", in_blocks, ["u16"], of4={"block": 4}, of8={"block": 8}, pointwise={"block": 32, "kernel": [1, 1]})
+vary(
+    "weight-blocks",
+    in_blocks,
+    ["u16"],
+    of4={"block": 4},
+    of8={"block": 8},
+    short_last={"block": 64},
+    pointwise={"block": 32, "kernel": [1, 1]},
+    uint4={"block": 32, "dtype": np.uint8},
+    int8={"block": 32, "bits": 8},
+    uint8={"block": 32, "dtype": np.uint8, "bits": 8},
+)
+vary(
+    "weight-4-bit",
+    lambda n: n.deconv(n.input(*IMAGE), 4, 1, 2, 1, weight=weight(n, [4, 1, 2, 1], np.int8, bits=4)),
+    QUANTIZED,
+    one_channel={},
+)
+vary("linear-input", lambda n: n.qdq(n.raw_linear(n.input(2, 1), 1, 4)), two={})  # The compiler hangs on one row.
 
 
 def requantized(n: Net, dtype: Any = None) -> str:
@@ -151,6 +173,16 @@ vary(
     channels={"shape": [4, 1, 1]},
     all={"shape": IMAGE},
 )
+
+
+def transposed_prelu(n: Net, shape: Sequence[int]) -> str:
+    rank = len(shape)
+    x = n.move("Transpose", n.input(*shape), perm=[*range(rank - 2), rank - 1, rank - 2])
+    slope = n.operand(n.random(*[1] * (rank - 1), shape[-2]))
+    return n.move("Transpose", n.op("PRelu", x, slope), perm=[0, *range(2, rank), 1])
+
+
+vary("prelu-slope", transposed_prelu, unit_axes={"shape": IMAGE}, unit_axes5={"shape": [1, 6, 6, 3, 5]})
 
 
 def scaled_sum(n: Net, scale: float) -> str:

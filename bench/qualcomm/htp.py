@@ -11,6 +11,7 @@ import multiprocessing
 import os
 import pickle
 import re
+import resource
 import tempfile
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -25,6 +26,7 @@ Arrays = dict[str, np.ndarray]
 PROVIDER = "QNNExecutionProvider"
 # The provider's `soc_model` for one SoC of each arch: SM8350, SM8450, SM8550 and SM8850.
 SOC_MODELS = {"v68": 30, "v69": 36, "v73": 43, "v81": 87}
+MOST_MEMORY = 6 << 30  # On some graphs the compiler takes more until the machine has none.
 
 
 @dataclass
@@ -84,6 +86,7 @@ def serve(requests: Connection, log: Path) -> None:
     import onnxruntime_qnn as qnn
 
     ort.register_execution_provider_library(PROVIDER, qnn.get_library_path())
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     requests.send("ready")
     while True:
         model, arch, feeds = requests.recv()
@@ -140,7 +143,7 @@ class Htp:
         connection.send((model, arch, feeds))
         if not connection.poll(self.timeout_seconds):
             self._stop_worker()
-            raise TimeoutError(f"Qualcomm's compiler gave no answer in {self.timeout_seconds:.0f} s")
+            return Verdict(False, f"no answer in {self.timeout_seconds:.0f} s")
         try:
             verdict: Verdict = connection.recv()
         except EOFError:

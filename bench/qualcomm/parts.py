@@ -51,7 +51,7 @@ def uniform(n: Net, shape: Shape, low: float, high: float) -> str:
 
 
 def integers(n: Net, shape: Shape, end: int, dtype: Any = np.int64, begin: int = 0) -> str:
-    return n.plain_input(n.rng.integers(begin, end, shape).astype(dtype))
+    return n.plain_input(np.asarray(n.rng.integers(begin, end, shape), dtype))
 
 
 def mask(n: Net, shape: Shape) -> str:
@@ -70,13 +70,14 @@ def weight(n: Net, shape: Shape, dtype: Any, bits: int = 0, zero: int = 0, axis:
     reach = (2 ** ((bits or np.iinfo(dtype).bits) - 1) - 1) * 3 // 4
     scale_shape = [] if axis < 0 else [shape[axis]]
     if block:
-        scale_shape = [size // block if index == axis else size for index, size in enumerate(shape)]
+        scale_shape = [-(-size // block) if index == axis else size for index, size in enumerate(shape)]
     scale = np.asarray(n.rng.uniform(0.5, 1, scale_shape) / reach, np.float32)
 
     def constant(values: np.ndarray) -> str:
         if bits != 4:
             return n.const(values, dtype)
-        n.constants.append(helper.make_tensor(f"c{len(n.constants)}", TensorProto.INT4, values.shape, values.ravel()))
+        packed = TensorProto.INT4 if np.iinfo(dtype).min else TensorProto.UINT4
+        n.constants.append(helper.make_tensor(f"c{len(n.constants)}", packed, values.shape, values.ravel()))
         return n.constants[-1].name
 
     stored, zeros = constant(n.rng.integers(-reach, reach + 1, shape) + zero), constant(np.full(scale_shape, zero))

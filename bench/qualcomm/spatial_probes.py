@@ -71,10 +71,12 @@ vary(
 )
 
 
-def pool(n: Net, op_type: str, rank: int = 2, results: int = 1, **attributes: Any) -> str:
+def pool(
+    n: Net, op_type: str, rank: int = 2, results: int = 1, kernel: int = 3, size: int = 8, **attributes: Any
+) -> str:
     """On negative values, so that padding with zero would show."""
-    x = uniform(n, [1, 4, *[8] * rank], -3, -1)
-    outputs = n.raw_many(results, op_type, x, kernel_shape=[3] * rank, **attributes)
+    x = uniform(n, [1, 4, *[size] * rank], -3, -1)
+    outputs = n.raw_many(results, op_type, x, kernel_shape=[kernel] * rank, **attributes)
     return n.qdq(outputs[0]) if results == 1 else outputs[1]
 
 
@@ -88,12 +90,18 @@ for op_type in ("MaxPool", "AveragePool"):
     vary(f"ceil-mode.{op_type}", partial(pool, op_type=op_type, strides=[2, 2]), floor={}, ceil={"ceil_mode": 1})
 vary("ceil-mode.LpPool", partial(pool, op_type="LpPool", strides=[2, 2]), ceil={"ceil_mode": 1})
 vary("pool-indices", partial(pool, op_type="MaxPool"), FLOAT, without={}, wanted={"results": 2})
-vary(
-    "pool3d-padding",
-    partial(pool, op_type="AveragePool", rank=3, pads=[1] * 6),
-    ignored={},
-    counted={"count_include_pad": 1},
-)
+PADDINGS: dict[str, dict[str, Any]] = {
+    "line": {"rank": 1, "pads": [1, 1]},
+    "volume": {"rank": 3, "pads": [1] * 6},
+    "leading": {"pads": [1, 1, 0, 0]},
+    "wide": {"pads": [2] * 4},
+    "even_kernel": {"kernel": 2, "pads": [0, 0, 1, 1]},
+    "stride3": {"strides": [3, 3], "pads": [1] * 4},
+    "small_input": {"size": 2, "strides": [2, 2], "pads": [1] * 4},
+}
+vary("pool-padding.ignored", partial(pool, op_type="AveragePool"), **PADDINGS)
+vary("pool-padding.counted", partial(pool, op_type="AveragePool", count_include_pad=1), **PADDINGS)
+vary("pool-padding.LpPool", partial(pool, op_type="LpPool"), even_kernel=PADDINGS["even_kernel"])
 vary("pool-power", partial(pool, op_type="LpPool"), **{f"p{p}": {"p": p} for p in (1, 2, 3)})
 vary(
     "grid-sample-mode",

@@ -28,6 +28,7 @@ vary = TENSOR_PROBES.vary
 
 vary("last-axis.Softmax", single("Softmax"), last={}, inner={"axis": 1})
 vary("last-axis.TopK", partial(top_k, shape=IMAGE), inner={"axis": 1}, smallest={"largest": 0})
+vary("softmax-length", lambda n, size: single("LogSoftmax", [6, size])(n), ["float"], one={"size": 1}, two={"size": 2})
 vary(
     "norm-parameters",
     lambda n, axis, shape: n.op("LayerNormalization", n.input(*IMAGE), n.const(n.random(*shape)), axis=axis),
@@ -83,6 +84,12 @@ vary(
     int32={"dtype": np.int32},
     int64={"dtype": np.int64},
 )
+vary(
+    "transpose-int64",
+    lambda n: n.raw("Transpose", n.raw("CumSum", integers(n, [2, 4, 6], 6), n.const(2, np.int64)), perm=[0, 2, 1]),
+    ["float"],
+    output={},
+)
 vary("cast-int64", lambda n: n.raw("Cast", integers(n, [2] * 5, 6), to=TensorProto.INT32), ["float"], high={})
 
 
@@ -99,6 +106,12 @@ vary(
     wrap={"mode": "wrap"},
     volume={"mode": "reflect", "amounts": [0, 0, 1, 1, 1]},
 )
+vary(
+    "pad-end",
+    lambda n, value: n.move("Pad", uniform(n, [1, 4, 8, 8], 1, 3), n.ints(0, 0, 0, 0, 0, 0, 1, 1), n.const(value)),
+    zero={"value": 0},
+    value={"value": 1.5},
+)
 vary("pad-reflection", partial(pad, mode="reflect"), longest={"amounts": [0, 0, 5, 0]})
 vary("pad-edge", partial(pad, mode="edge"), middle={"amounts": [0, 1, 2, 0]}, last={})
 vary(
@@ -106,6 +119,30 @@ vary(
     lambda n, **a: n.move("GatherND", n.input(3, 4, 5), integers(n, [3, 2, 1], 3), **a),
     without={},
     batched={"batch_dims": 1},
+)
+vary(
+    "gather-axis",
+    lambda n, size: n.move("GatherND", n.input(5, size, 4), n.const([[1, 0], [3, 0]], np.int64)),
+    one={"size": 1},
+    two={"size": 2},
+)
+
+
+def from_the_end(n: Net, op_type: str, shape: Sequence[int], dtype: type = np.int64) -> str:
+    updates = [n.input(1, 8)] if op_type.startswith("Scatter") else []
+    return n.op(op_type, n.input(6, 8), integers(n, shape, -1, dtype, begin=-6), *updates)
+
+
+vary(
+    "negative-indices",
+    from_the_end,
+    Gather={"op_type": "Gather", "shape": [2, 5]},
+    int32={"op_type": "Gather", "shape": [5], "dtype": np.int32},
+    scalar={"op_type": "Gather", "shape": []},
+    GatherElements={"op_type": "GatherElements", "shape": [5, 8]},
+    GatherND={"op_type": "GatherND", "shape": [5, 2]},
+    ScatterElements={"op_type": "ScatterElements", "shape": [1, 8]},
+    ScatterND={"op_type": "ScatterND", "shape": [1, 1]},
 )
 REDUCTIONS = {reduction: {"reduction": reduction} for reduction in ("add", "mul", "max", "min")}
 vary(

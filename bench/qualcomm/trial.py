@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from bench.models.check import sqnr
 from bench.qualcomm.corpus import MEASURED_ARCH, Subject
 from bench.qualcomm.htp import Htp, Verdict
 from bench.qualcomm.verdicts import Ruling
-from tests.acceptance.command import call, run
+from tests.acceptance.command import call, printed_cut, run
 from tests.acceptance.net import Arrays
 
 
@@ -28,6 +29,7 @@ class Lowering:
     broken_rules: set[str]
     emitted: bytes
     outputs: Arrays  # of the interpreter, if it was asked for
+    is_cut: bool
 
 
 class Npuc:
@@ -37,21 +39,28 @@ class Npuc:
         self.command = command
         self.last: Lowering | None = None
 
+    def cut_for(self, source: Path) -> list[str]:
+        """The flags that npuc offers, if it refuses the whole model."""
+        done = subprocess.run([self.command, "check", source], capture_output=True, text=True, check=False)
+        return printed_cut(done.stderr) if done.returncode else []
+
     def lower(self, subject: Subject, arch: str, interpret: bool) -> Lowering:
         with tempfile.TemporaryDirectory() as folder:
             source, context, legal, inputs = (Path(folder, name) for name in ("a.onnx", "a.npuc", "b.onnx", "in.npz"))
             source.write_bytes(subject.model)
-            summary = call(self.command, "compile", source, "--target", arch, "-o", context, "--emit-onnx", legal)
+            cut = [] if subject.is_small else self.cut_for(source)
+            options = "--target", arch, "-o", context, "--emit-onnx", legal, *cut
+            summary = call(self.command, "compile", source, *options)
             rules, emitted = set(re.findall(r"runs on the CPU: \[([\w-]+)\]", summary)), legal.read_bytes()
             if not interpret:
-                return Lowering(subject, rules, emitted, {})
+                return Lowering(subject, rules, emitted, {}, bool(cut))
             last = self.last
             if last and last.subject is subject and (last.broken_rules, last.emitted) == (rules, emitted):
                 return last
             np.savez(inputs, allow_pickle=False, **subject.feeds)
             precision = "fp16" if subject.flavour == "float" else "fp32"
             outputs = run(self.command, context, inputs, "--threads", 1, "--precision", precision)
-            self.last = Lowering(subject, rules, emitted, outputs)
+            self.last = Lowering(subject, rules, emitted, outputs, bool(cut))
             return self.last
 
 
@@ -80,7 +89,7 @@ class Trial:
     ruling: Ruling
     complaint: str
     accepted_before: bool | None  # None for a probe, which no user would bring
-    accepted_after: bool
+    accepted_after: bool  # whole, so without a cut
     before_db: float | None  # the simulator on the user's own file, against our interpreter
     after_db: float | None  # the same on the emitted ONNX
     steps: float | None  # the largest difference there, in steps of the output's encoding
@@ -102,12 +111,11 @@ def ruling_on(legal: bool, accepted: bool, far_off: bool) -> Ruling:
 
 def hold_trial(npuc: Npuc, htp: Htp, subject: Subject, arch: str, simulate: bool) -> Trial:
     lowering = npuc.lower(subject, arch, simulate)
-    is_small = not subject.name.startswith("model/")
     feeds = subject.feeds if simulate else None
     after = htp.judge(lowering.emitted, arch, feeds)
     before = None
-    if not is_small or (subject.name.startswith("case/") and arch == MEASURED_ARCH):
-        before = htp.judge(subject.model, arch, feeds if is_small else None)
+    if subject.name.startswith(("case/", "model/")) and arch == MEASURED_ARCH:
+        before = htp.judge(subject.model, arch, feeds if subject.is_small else None)
 
     def decibels(verdict: Verdict | None) -> float | None:
         return None if verdict is None or verdict.outputs is None else agreement_db(lowering.outputs, verdict.outputs)
@@ -117,7 +125,8 @@ def hold_trial(npuc: Npuc, htp: Htp, subject: Subject, arch: str, simulate: bool
         differences = (np.abs(after.outputs[n] - lowering.outputs[n]).max() / step for n, step in subject.steps.items())
         steps = float(max(differences))
     # Through a whole network, differences of rounding grow as large as the quantization noise itself.
-    far_off = is_small and simulate and (after_db is None or after_db < least_right_db(subject.flavour))
+    is_far = after_db is None or (after_db < least_right_db(subject.flavour) and not subject.jumps)
+    far_off = subject.is_small and simulate and is_far
     ruling = ruling_on(not lowering.broken_rules, after.accepted, far_off)
     return Trial(
         subject.name,
@@ -127,7 +136,7 @@ def hold_trial(npuc: Npuc, htp: Htp, subject: Subject, arch: str, simulate: bool
         ruling,
         after.complaint,
         None if before is None else before.accepted,
-        after.accepted,
+        after.accepted and not lowering.is_cut,
         decibels(before),
         after_db,
         steps,

@@ -25,17 +25,6 @@ std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
   return matched == shorter.size() ? std::optional(axes) : std::nullopt;
 }
 
-// Qualcomm's compiler narrows int64 by itself for most ops, but not for these. Up to this rank they are on the NPU,
-// where the values must fit int32 anyway.
-std::string emit_without_int64(GraphWriter& w, const std::string& op_type, Names inputs, Attributes attributes,
-                               int64_t highest_rank) {
-  const TensorType& data = w.input_type();
-  if (data.dtype != DataType::kInt64 || data.rank() > highest_rank)
-    return w.emit(op_type, std::move(inputs), std::move(attributes));
-  inputs[0] = w.cast(inputs[0], DataType::kInt32);
-  return w.cast(w.emit(op_type, std::move(inputs), std::move(attributes)), DataType::kInt64);
-}
-
 Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
   // Without a node, the tensor's name would be lost.
   if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.copy(w.input(), w.input_type())};
@@ -44,7 +33,13 @@ Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
 
 Names write_transpose(const ops::Transpose& op, GraphWriter& w) {
   if (op.permutation.empty()) return {w.input()};
-  return {emit_without_int64(w, "Transpose", w.inputs(), {{"perm", op.permutation}}, 4)};
+  const TensorType& result = w.output_type();
+  if (result.dtype != DataType::kInt64 || result.rank() > 4 || result.elements() == 0)
+    return {w.emit("Transpose", w.inputs(), {{"perm", op.permutation}})};
+  // HTP transposes only int32. Without the Reshapes, ONNX Runtime would move the Transpose past the second Cast.
+  const std::string narrow = w.emit("Transpose", {w.cast(w.input(), DataType::kInt32)}, {{"perm", op.permutation}});
+  const Shape flat = {result.elements()};
+  return {write_reshape(w, w.cast(write_reshape(w, narrow, result.shape, flat), DataType::kInt64), flat, result.shape)};
 }
 
 Names write_concat(const ops::Concat& op, GraphWriter& w) {
@@ -130,10 +125,12 @@ Names inputs_with_int64_indices(GraphWriter& w) {
 }
 
 Names write_gather_nd(const ops::GatherNd& op, GraphWriter& w) {
-  const Names inputs = inputs_with_int64_indices(w);
-  const Attributes attributes = {{"batch_dims", op.batch_dims}};
-  return {op.batch_dims == 0 ? emit_without_int64(w, "GatherND", inputs, attributes, 5)
-                             : w.emit("GatherND", inputs, attributes)};
+  Names inputs = inputs_with_int64_indices(w);
+  // HTP gathers only int32. On the NPU, the values must fit that anyway.
+  const bool narrows = w.input_type().dtype == DataType::kInt64 && w.input_type().rank() <= 5 && op.batch_dims == 0;
+  if (narrows) inputs[0] = w.cast(inputs[0], DataType::kInt32);
+  const std::string result = w.emit("GatherND", inputs, {{"batch_dims", op.batch_dims}});
+  return {narrows ? w.cast(result, DataType::kInt64) : result};
 }
 
 Names write_scatter_elements(const ops::ScatterElements& op, GraphWriter& w) {

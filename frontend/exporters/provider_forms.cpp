@@ -10,16 +10,6 @@
 namespace npuc::frontend {
 namespace {
 
-// The new node's result takes the place and the names of the old one's.
-void rewrite_as(Graph& graph, const Node& node, const Op& op, std::vector<ValueId> inputs) {
-  const ValueId old_result = node.output();
-  const ValueId result = graph.add(op, std::move(inputs), node.sources, graph.encoding(old_result));
-  for (const Origin& origin : graph.origins(old_result)) graph.add_origin(result, origin);
-  graph.set_value_name(result, graph.value_name(old_result));
-  graph.replace_uses(old_result, result);
-  graph.remove_if_dead(old_result);
-}
-
 // Qualcomm's compiler narrows the second of two uint16 activations to 8 bits, and keeps all 16 only of an int16. The
 // same real values are one Convert away, or none if a Convert is there already.
 void make_second_operands_signed(Graph& graph) {
@@ -70,6 +60,15 @@ void slice_before_transposing(Graph& graph) {
 }
 
 }  // namespace
+
+void rewrite_as(Graph& graph, const Node& node, const Op& op, std::vector<ValueId> inputs) {
+  const ValueId old_result = node.output();
+  const ValueId result = graph.add(op, std::move(inputs), node.sources, graph.encoding(old_result));
+  for (const Origin& origin : graph.origins(old_result)) graph.add_origin(result, origin);
+  graph.set_value_name(result, graph.value_name(old_result));
+  graph.replace_uses(old_result, result);
+  graph.remove_if_dead(old_result);
+}
 
 void put_in_provider_forms(Graph& graph) {
   make_second_operands_signed(graph);

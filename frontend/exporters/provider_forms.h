@@ -4,6 +4,9 @@
 
 namespace npuc::frontend {
 
+// The new node's result takes the place and the names of the old one's.
+void rewrite_as(Graph& graph, const Node& node, const Op& op, std::vector<ValueId> inputs);
+
 // Exact changes that only ONNX Runtime's QNN provider needs, and so only emitted ONNX gets.
 void put_in_provider_forms(Graph& graph);
 

@@ -86,12 +86,10 @@ ops::Pool without_ceil_mode(ops::Pool pool, GraphWriter& w, std::string& x) {
   const ops::Pool given = pool;
   const TensorType& input = w.input_type();
   pool.ceil_mode = false;
+  pool.window = given.window_without_ceil_mode({input.shape.begin() + 2, input.shape.end()});
   for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
-    const int64_t reach =
-        (w.output_type().shape[axis + 2] - 1) * pool.window.strides[axis] + pool.window.extent(axis, pool.kernel[axis]);
-    int64_t& end = pool.window.pads_end[axis];
-    end = std::max(end, reach - pool.window.pads_begin[axis] - input.shape[axis + 2]);
-    if (end >= pool.kernel[axis]) return given;  // ONNX Runtime refuses that, and only a dilated pool can need it.
+    // ONNX Runtime refuses that, and only a dilated pool can need it.
+    if (pool.window.pads_end[axis] >= pool.kernel[axis]) return given;
   }
   if (!pool.count_include_pad || pool.window == given.window) return pool;
 
@@ -119,6 +117,11 @@ Names write_pool(const ops::Pool& op, GraphWriter& w) {
   }
   const ops::Pool pool = op.ceil_mode ? without_ceil_mode(op, w, x) : op;
   Attributes attributes = window_attributes(pool.window, pool.kernel);
+  if (pool.kind == kAverage && !pool.window.is_padded() && !pool.window.is_dilated()) {
+    // With `pads`, ONNX Runtime would fuse a Pad into the pool, where HTP miscomputes it.
+    std::erase_if(attributes, [](const OnnxAttribute& attribute) { return attribute.name == "pads"; });
+    attributes.push_back({"auto_pad", std::string("VALID")});
+  }
   if (pool.ceil_mode) attributes.push_back({"ceil_mode", int64_t{1}});
   if (pool.kind == kAverage) attributes.push_back({"count_include_pad", as_int(pool.count_include_pad)});
   if (pool.kind == kLp) attributes.push_back({"p", pool.p});

@@ -17,6 +17,16 @@ std::span<const std::string_view> enum_names(Pool::Indices /*unused*/) {
   return kNames;
 }
 
+Window Pool::window_without_ceil_mode(const Shape& input) const {
+  const Shape output = window.output_size(input, kernel, ceil_mode);
+  Window result = window;
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t reach = (output[axis] - 1) * window.strides[axis] + window.extent(axis, kernel[axis]);
+    result.pads_end[axis] = std::max(window.pads_end[axis], reach - window.pads_begin[axis] - input[axis]);
+  }
+  return result;
+}
+
 void Pool::fields(Fields& field) {
   field("kind", kind);
   field("kernel", kernel);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ir/ops/checks.h"
 #include "ir/ops/pool.h"
@@ -102,9 +103,28 @@ Finding dilated_pool(const Candidate& c) { return dilated_if(true, c.op<ops::Poo
 
 Finding pool_indices(const Candidate& c) { return found_if(c.node.outputs.size() > 1, "an Indices output"); }
 
-Finding counted_3d_padding(const Candidate& c) {
+// Emitted ONNX does all other padding of an average in an op of its own.
+Finding unusual_uncounted_padding(const Candidate& c) {
   const auto& pool = c.op<ops::Pool>();
-  return found_if(pool.window.rank() == 3 && pool.count_include_pad && pool.window.is_padded(), "count_include_pad");
+  if (!c.is_quantized() || pool.window.is_dilated()) return std::nullopt;
+  Shape sizes = image_of(c, c.input()).spatial;
+  ops::Window uncounted = pool.window_without_ceil_mode(sizes);
+  for (int64_t axis = 0; pool.count_include_pad && axis < uncounted.rank(); ++axis) {
+    sizes[axis] += std::exchange(uncounted.pads_begin[axis], 0) + pool.window.pads_end[axis];
+    uncounted.pads_end[axis] -= pool.window.pads_end[axis];
+  }
+  for (int64_t axis = 0; uncounted.is_padded() && axis < uncounted.rank(); ++axis) {
+    const int64_t kernel = pool.kernel[axis];
+    const int64_t stride = uncounted.strides[axis];
+    const int64_t before = uncounted.pads_begin[axis];
+    const int64_t after = uncounted.pads_end[axis];
+    const bool is_same = before == (kernel - 1) / 2 && after == kernel / 2 && stride <= 2;
+    const bool only_fills_up = before == 0 && after < stride && stride > 1;
+    if (sizes[axis] >= kernel && (is_same || only_fills_up)) continue;
+    return fmt::format("pads of {} and {} with a kernel of {}, stride {} and size {}", before, after, kernel, stride,
+                       sizes[axis]);
+  }
+  return std::nullopt;
 }
 
 Finding high_pool_power(const Candidate& c) { return found_if(c.op<ops::Pool>().p > 2, "p = {}", c.op<ops::Pool>().p); }
@@ -182,11 +202,12 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A max-pool gives only values",
      .advice = "Drop the Indices output",
      .check = pool_indices},
-    {.id = "pool3d-padding",
+    {.id = "pool-padding",
      .ops = "AveragePool",
-     .requirement = "A 3-D average does not count its padding",
-     .advice = "Pad in an op of its own",
-     .check = counted_3d_padding},
+     .requirement = "Where a quantized average does not count its padding, the kernel fits the input, and the padding "
+                    "is half the kernel at a stride of 1 or 2, or only fills up the last stride",
+     .advice = "Set count_include_pad, or keep the op in float",
+     .check = unusual_uncounted_padding},
     {.id = "pool-power",
      .ops = "LpPool",
      .requirement = "An Lp pool has p = 1 or 2",

@@ -30,6 +30,10 @@ Finding narrow_sum_on_inner_axis(const Candidate& c) {
   return c.arithmetic == Arithmetic::kQuantized8 || c.arithmetic == Arithmetic::kInt32 ? inner_axis(c) : std::nullopt;
 }
 
+Finding softmax_of_one(const Candidate& c) {
+  return found_if(c.arithmetic == Arithmetic::kFloat && c.input().shape[axis_of(c.node.op)] == 1, "one");
+}
+
 Finding varying_norm_parameters(const Candidate& c) {
   for (size_t index = 1; index < c.node.inputs.size(); ++index) {
     const TensorType& type = c.input(index);
@@ -105,6 +109,12 @@ Finding batched_gather(const Candidate& c) {
   return found_if(batch_dims > 0, "batch_dims {}", batch_dims);
 }
 
+Finding gather_from_unit_axis(const Candidate& c) {
+  const int64_t depth = c.input(1).shape.back();
+  const bool is_unit = depth > 0 && c.input().shape[c.op<ops::GatherNd>().batch_dims + depth - 1] == 1;
+  return found_if(is_unit && c.input(1).elements() > depth, "shape {}", to_string(c.input().shape));
+}
+
 Finding unsupported_reduction(const Candidate& c) {
   using enum ops::ScatterReduction;
   const auto* elements = c.node.op.get_if<ops::ScatterElements>();
@@ -149,6 +159,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "The op runs over the last axis",
      .advice = "Move the axis there with a Transpose or a Reshape",
      .check = inner_axis},
+    {.id = "softmax-length",
+     .ops = "LogSoftmax",
+     .requirement = "A float LogSoftmax runs over more than one element",
+     .advice = "Check its axis: over one element, every result is 0",
+     .check = softmax_of_one},
     {.id = "norm-parameters",
      .ops = "LayerNorm RmsNorm",
      .requirement = "The scale and the bias have one value for each index of the last axis",
@@ -224,6 +239,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "GatherND has no batch dimensions",
      .advice = "Put the batch index into the indices",
      .check = batched_gather},
+    {.id = "gather-axis",
+     .ops = "GatherNd",
+     .requirement = "If GatherND picks several slices, the last axis that it indexes is longer than 1",
+     .advice = "Squeeze that axis, and leave out its index",
+     .check = gather_from_unit_axis},
     {.id = "scatter-reduction",
      .ops = "ScatterElements ScatterNd",
      .requirement = "A scatter replaces; it may add or multiply if it is quantized or a float ScatterND",

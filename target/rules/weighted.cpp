@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "support/text.h"
 #include "target/legality.h"
 #include "target/rule.h"
 
@@ -62,7 +63,9 @@ Finding unsupported_blocks(const Candidate& c) {
   if (c.label != "FullyConnected" && (c.label != "Conv" || is_3d(c))) return fmt::format("them in {}", c.label);
   if (c.arithmetic != Arithmetic::kQuantized16) return "8-bit activations";
   if (weight->axis != ops::weight_axes(c.node.op, c.input(1).rank()).input) return to_string(*weight);
-  if (weight->block_size % kBlockMultiple != 0) return fmt::format("blocks of {}", weight->block_size);
+  const int64_t channels = c.input(1).shape[*weight->axis];
+  if (weight->block_size % kBlockMultiple != 0 || channels % weight->block_size != 0)
+    return fmt::format("blocks of {} over {}", weight->block_size, count_of(channels, "channel"));
   if (c.label == "Conv") {
     const Shape kernel = ops::kernel_size(c.input(1).shape, c.node.op.is_channels_last());
     if (element_count(kernel) > 1) return fmt::format("a kernel of {}", to_string(kernel));
@@ -70,6 +73,11 @@ Finding unsupported_blocks(const Candidate& c) {
   if (c.target.arch < kFirstArchWithBlocks) return fmt::format("v{}", c.target.arch);
   return found_if(!weight->expansion && !c.target.has_fp16, "float block scales on {}, which has no fp16",
                   c.target.name);
+}
+
+// Qualcomm's compiler never finishes with it.
+Finding one_element_product(const Candidate& c) {
+  return found_if(c.is_quantized() && c.input().elements() == 1 && c.output().elements() > 1, "one");
 }
 
 Finding variable_bias(const Candidate& c) {
@@ -125,10 +133,15 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = narrow_3d_weight},
     {.id = "weight-blocks",
      .ops = kProducts,
-     .requirement = "Blocks of a multiple of 8 run along the input channels of a 1 x 1 Conv or a FullyConnected, and "
+     .requirement = "Blocks of a multiple of 8 divide the input channels of a 1 x 1 Conv or a FullyConnected, and "
                     "need 16-bit activations and v69",
      .advice = "Quantize the weight per output channel",
      .check = unsupported_blocks},
+    {.id = "linear-input",
+     .ops = "FullyConnected",
+     .requirement = "A quantized FullyConnected with several results reads more than one element",
+     .advice = "Use Mul and Add",
+     .check = one_element_product},
     {.id = "bias-constant",
      .ops = kWeighted,
      .requirement = "A quantized bias is a constant",

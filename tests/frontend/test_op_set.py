@@ -6,6 +6,7 @@ import pytest
 
 from tests.acceptance.checks import compare
 from tests.acceptance.net import FLAVOURS, build, evaluate
+from tests.frontend.workbench import single
 
 IMAGE = 1, 4, 6, 8
 ANY = 2, 3, 5
@@ -249,3 +250,8 @@ def test_op(bench, seed, name, flavour):
     if name in QUANTIZED and flavour != "float":
         in_float = [op["type"] for op in ops if graph["tensors"][op["outputs"][0]]["dtype"] == "float32"]
         assert set(in_float) <= {"Dequantize"}
+
+
+def test_verify_finds_indices_that_an_axis_of_one_element_takes(bench):
+    model, feeds = single("Gather", {"x": bench.random(1, 3), "i": [0] * 8}, fed=("x", "i"))
+    bench.matches(model, feeds, "--verify")

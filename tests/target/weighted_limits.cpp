@@ -41,6 +41,9 @@ std::vector<Limit> weighted_limits() {
   const Encoding int8 = symmetric(kInt8);
   const Encoding int16 = symmetric(kInt16);
   const Operand bias = quantized(symmetric(kInt32), {2});
+  const Operand column = constant(quantized(int8, {2, 1}));
+  Operand short_block = blocks(1);
+  short_block.type.shape[1] = 7;
   return {
       {"weight-axis",
        {linear, {u8(matrix), weight(per_axis(0))}},
@@ -74,6 +77,8 @@ std::vector<Limit> weighted_limits() {
        {conv2d, {u16({1, 8, 2, 2}), blocks(1, 8, {1, 1})}},
        {conv2d, {u16({1, 8, 2, 2}), blocks(1, 8, {1, 2})}},
        "kernel of [1,2]"},
+      {"weight-blocks", {linear, {u16({2, 8}), blocks(1)}}, {linear, {u16({2, 7}), short_block}}, "over 7 channels"},
+      {"linear-input", {linear, {u8({2, 1}), column}}, {linear, {u8({1, 1}), column}}, "one"},
       {"bias-constant",
        {linear, {u8(matrix), weight(int8), constant(bias)}},
        {linear, {u8(matrix), weight(int8), u8({2})}},

@@ -1,0 +1,177 @@
+#include "frontend/exporters/workarounds.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "frontend/exporters/exporters.h"
+#include "frontend/exporters/provider_forms.h"
+#include "ir/ops/elementwise.h"
+#include "ir/ops/indexing.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/pool.h"
+#include "ir/ops/reduction.h"
+#include "ir/ops/weighted.h"
+
+namespace npuc::frontend {
+namespace {
+
+using Kind = ops::Binary::Kind;
+
+// Named after the node that it serves, which keeps its own name.
+ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
+                   const std::optional<Encoding>& encoding = {}) {
+  const std::string name = fmt::format("{}/{}", served.sources.empty() ? "" : served.sources[0], op.label());
+  return graph.add(op, std::move(inputs), {name}, encoding);
+}
+
+void replace_constant(Graph& graph, Use use, Tensor tensor) {
+  const ValueId old_value = graph.node(use.node).input(use.slot);
+  graph.set_input(use, graph.add_constant(std::move(tensor), graph.value_name(old_value)));
+}
+
+// What turns the mean of each whole window along an axis into that of the elements that count.
+Tensor window_corrections(const ops::Pool& pool, int64_t axis, int64_t input_size, const Shape& output) {
+  const int64_t before = pool.window.pads_begin[axis];
+  const int64_t first = pool.count_include_pad ? 0 : before;
+  const int64_t end = before + input_size + (pool.count_include_pad ? pool.window.pads_end[axis] : 0);
+  std::vector<float> factors;
+  for (int64_t index = 0; index < output[axis + 2]; ++index) {
+    const int64_t start = index * pool.window.strides[axis];
+    const int64_t counted = std::min(start + pool.kernel[axis], end) - std::max(start, first);
+    factors.push_back(static_cast<float>(pool.kernel[axis]) / static_cast<float>(counted));
+  }
+  Shape column(pool.window.rank() - axis, 1);
+  column[0] = std::ssize(factors);
+  return Tensor::of(column, factors);
+}
+
+// Average and Lp pools are often miscomputed with padding, and were never found to be without. Padding that must not
+// count takes a correction, which no encoding would hold exactly; the rule `pool-padding` is for quantized ones.
+void pad_outside_pool(Graph& graph, const Node& node) {
+  constexpr int64_t kLongestAxis = 1 << 16;
+  const auto* pool = node.op.get_if<ops::Pool>();
+  if (pool == nullptr || pool->kind == ops::Pool::Kind::kMax || pool->window.is_dilated()) return;
+  const TensorType input = graph.type(node.input());
+  const TensorType output = graph.type(node.output());
+  if (std::ranges::max(output.shape) > kLongestAxis || input.elements() == 0) return;
+  if (input.encoding && !(input.encoding->is_per_tensor() && input.encoding->round_trips())) return;
+
+  const Shape spatial(input.shape.begin() + 2, input.shape.end());
+  const ops::Window window = pool->window_without_ceil_mode(spatial);
+  if (!window.is_padded()) return;
+  std::vector<Tensor> corrections;
+  for (int64_t axis = 0; pool->kind == ops::Pool::Kind::kAverage && axis < window.rank(); ++axis) {
+    Tensor factors = window_corrections(*pool, axis, spatial[axis], output.shape);
+    if (std::ranges::max(factors.values<float>()) > 1) corrections.push_back(std::move(factors));
+  }
+  if (!corrections.empty() && (input.encoding || output.encoding)) return;
+
+  ops::Pool plain = *pool;
+  plain.ceil_mode = false;
+  plain.window.pads_begin = plain.window.pads_end = Ints(window.rank(), 0);
+  const ops::Pad pad{joined({0, 0}, window.pads_begin), joined({0, 0}, window.pads_end)};
+  ValueId x = add_helper(graph, node, pad, {node.input()}, input.encoding);
+  Op last = plain;
+  std::vector<ValueId> inputs = {x};
+  for (Tensor& factors : corrections) {
+    x = add_helper(graph, node, last, inputs);
+    last = ops::Binary{Kind::kMul};
+    inputs = {x, graph.add_constant(std::move(factors))};
+  }
+  rewrite_as(graph, node, last, inputs);
+}
+
+// The sizes of the axes that the op's indices run along, in a shape that broadcasts to them. Nothing for GatherND,
+// which takes negative ones.
+std::optional<Tensor> indexed_sizes(const Graph& graph, const Node& node) {
+  std::optional<int64_t> axis;
+  if (const auto* gather = node.op.get_if<ops::Gather>()) axis = gather->axis;
+  if (const auto* gather = node.op.get_if<ops::GatherElements>()) axis = gather->axis;
+  if (const auto* scatter = node.op.get_if<ops::ScatterElements>()) axis = scatter->axis;
+  if (!axis && !node.op.is<ops::ScatterNd>()) return std::nullopt;
+  const Shape& data = graph.shape(node.input(0));
+  const TensorType& indices = graph.type(node.input(1));
+  if (indices.elements() == 0 || element_count(data) > std::numeric_limits<int32_t>::max()) return std::nullopt;
+  if (axis) return Tensor::from_integers({indices.dtype, {}}, Ints{data[*axis]});
+  return Tensor::from_integers({indices.dtype, {indices.shape.back()}}, std::span(data).first(indices.shape.back()));
+}
+
+// A negative index that comes at run time is not counted from the end, and gives other elements or garbage.
+void wrap_indices(Graph& graph, const Node& node) {
+  std::optional<Tensor> sizes = indexed_sizes(graph, node);
+  if (!sizes) return;
+  const ValueId indices = node.input(1);
+  if (graph.constant(indices) != nullptr || graph.producer_if<ops::ArgReduce>(indices) != nullptr ||
+      graph.producer_if<ops::TopK>(indices) != nullptr)
+    return;
+  const ValueId zero = graph.add_constant(Tensor::from_integers({sizes->type.dtype, {}}, Ints{0}));
+  const ValueId is_negative = add_helper(graph, node, ops::Binary{Kind::kLess}, {indices, zero});
+  const ValueId from_end = add_helper(graph, node, ops::Binary{Kind::kAdd}, {indices, graph.add_constant(*sizes)});
+  graph.set_input({node.id, 1}, add_helper(graph, node, ops::Select{}, {is_negative, from_end, indices}));
+}
+
+// Unsigned weights are miscomputed in blocks, as MatMulNBits has them, and refused with 4 bits and per-axis scales.
+void make_weight_signed(Graph& graph, const Node& node) {
+  if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return;
+  const Tensor* weight = graph.constant(node.input(1));
+  if (weight == nullptr || weight->type.dtype != DataType::kUInt8 || !weight->type.encoding) return;
+  Encoding encoding = *weight->type.encoding;
+  if (encoding.is_per_tensor() || !encoding.is_symmetric() || (encoding.is_per_axis() && encoding.bits == 8)) return;
+  std::vector<int8_t> stored;
+  for (const uint8_t value : weight->values<uint8_t>())
+    stored.push_back(static_cast<int8_t>(value - encoding.zero_point[0]));
+  encoding.dtype = DataType::kInt8;
+  encoding.zero_point.assign(encoding.scale.size(), 0);
+  Tensor result = Tensor::of(weight->type.shape, stored);
+  result.type.encoding = std::move(encoding);
+  replace_constant(graph, {node.id, 1}, std::move(result));
+}
+
+// A 4-bit ConvTranspose of one output channel is refused if it has a bias.
+void widen_weight(Graph& graph, const Node& node) {
+  const Tensor* weight = node.op.is<ops::ConvTranspose>() ? graph.constant(node.input(1)) : nullptr;
+  if (weight == nullptr || weight->type.shape[1] != 1 || weight->type.encoding.value_or(Encoding{}).bits >= 8) return;
+  Tensor wide = *weight;
+  wide.type.encoding->bits = 8;
+  replace_constant(graph, {node.id, 1}, std::move(wide));
+}
+
+// A slope with leading axes of size 1 is refused at 16 bits, beside a Transpose.
+void trim_slope(Graph& graph, const Node& node) {
+  const auto* binary = node.op.get_if<ops::Binary>();
+  if (binary == nullptr || binary->kind != Kind::kPrelu) return;
+  const Tensor* slope = graph.constant(node.input(1));
+  if (slope == nullptr || slope->type.rank() < 2 || slope->type.elements() != slope->type.shape.back()) return;
+  if (slope->type.encoding.value_or(Encoding{}).axis || slope->type.rank() > graph.type(node.input()).rank()) return;
+  Tensor row = *slope;
+  row.type.shape = {row.type.elements()};
+  const ValueId trimmed = graph.add_constant(std::move(row), graph.value_name(node.input(1)));
+  rewrite_as(graph, node, node.op, {node.input(0), trimmed});
+}
+
+// A Pad that grows the last axis only at its end leaves garbage, if it also grows the end of another.
+void pad_last_axis_by_joining(Graph& graph, const Node& node) {
+  constexpr int64_t kLargestBorder = 1 << 24;
+  const auto* pad = node.op.get_if<ops::Pad>();
+  if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || pad->end.empty() || pad->begin.back() != 0) return;
+  ops::Pad others = *pad;
+  TensorType border = graph.type(node.output());
+  border.shape.back() = std::exchange(others.end.back(), 0);
+  if (border.elements() == 0 || border.elements() > kLargestBorder || std::ranges::max(others.end) == 0) return;
+  if (border.encoding && !(border.encoding->is_per_tensor() && border.encoding->round_trips())) return;
+  const ValueId padded = add_helper(graph, node, others, {node.input()}, border.encoding);
+  const ValueId filling = graph.add_constant(Tensor::from_floats(border, std::vector(border.elements(), pad->value)));
+  rewrite_as(graph, node, ops::Concat{border.rank() - 1}, {padded, filling});
+}
+
+}  // namespace
+
+void work_around_htp_faults(Graph& graph) {
+  for (const auto mend :
+       {wrap_indices, make_weight_signed, widen_weight, trim_slope, pad_outside_pool, pad_last_axis_by_joining}) {
+    for (const NodeId id : graph.sorted_nodes()) mend(graph, graph.node(id));
+  }
+}
+
+}  // namespace npuc::frontend

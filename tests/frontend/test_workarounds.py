@@ -1,0 +1,76 @@
+"""Emitted ONNX avoids the forms that Qualcomm's compiler gets wrong, and still means the same."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from tests.acceptance.net import evaluate
+from tests.frontend.workbench import parse, single
+
+
+def emitted(bench, op_type):
+    return [node for node in onnx.load(bench.legal).graph.node if node.op_type == op_type]
+
+
+def stored(bench, name):
+    (tensor,) = [tensor for tensor in onnx.load(bench.legal).graph.initializer if tensor.name == name]
+    return tensor
+
+
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize(
+    ("op_type", "attributes"), [("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}), ("LpPool", {})]
+)
+def test_a_pool_does_no_padding_of_its_own(bench, op_type, attributes, ceil_mode):
+    window = {"kernel_shape": [3, 4], "strides": [2, 3], "pads": [1, 0, 1, 2], "ceil_mode": ceil_mode}
+    bench.matches(*single(op_type, {"x": bench.random(1, 2, 8, 9)}, **window, **attributes), "--strict")
+    (pool,) = emitted(bench, op_type)
+    assert not any(size for attribute in pool.attribute if attribute.name == "pads" for size in attribute.ints)
+
+
+def test_the_end_of_the_last_axis_is_joined_on(bench):
+    inputs = {"x": bench.random(2, 3, 4), "pads": [0, 1, 0, 0, 2, 3], "value": np.float32(1.5)}
+    bench.matches(*single("Pad", inputs), "--strict")
+    (pad,) = emitted(bench, "Pad")
+    assert onnx.numpy_helper.to_array(stored(bench, pad.input[1])).tolist() == [0, 1, 0, 0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "indices", "updates", "wrapped"),
+    [
+        ("Gather", [-1, 2, -4], None, [3, 2, 0]),
+        ("GatherElements", [[-1, 2]], None, [[3, 2]]),
+        ("ScatterElements", [[-1, 2]], (1, 2), [[3, 2]]),
+        ("ScatterND", [[-1, -1], [1, 0]], (2,), [[3, 1], [1, 0]]),
+    ],
+)
+def test_no_index_is_negative(bench, op_type, indices, updates, wrapped):
+    inputs = {"x": bench.random(4, 2), "i": indices} | ({"u": bench.random(*updates)} if updates else {})
+    model, feeds = single(op_type, inputs, fed=("x", "i"))
+    bench.matches(model, feeds, "--strict")
+    legal, (node,) = onnx.load(bench.legal), emitted(bench, op_type)
+    legal.graph.output.append(helper.make_empty_tensor_value_info(node.input[1]))
+    assert evaluate(legal, feeds)[node.input[1]].tolist() == wrapped
+
+
+def test_weights_in_blocks_are_signed(bench):
+    model = parse(
+        """(float[2,16] x) => (float[2,3] y) {
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+            v = DequantizeLinear <axis = 1, block_size = 8> (w, ws, wz)
+            g = Gemm <transB = 1> (d, v)  r = QuantizeLinear(g, s, z)  y = DequantizeLinear(r, s, z) }""",
+        s=np.float32(2e-4),
+        z=np.uint16(32768),
+        w=helper.make_tensor("", TensorProto.UINT4, [3, 16], bench.rng.integers(0, 16, 48).tolist()),
+        ws=np.full((3, 2), 0.05, np.float32),
+        wz=helper.make_tensor("", TensorProto.UINT4, [3, 2], [8] * 6),
+    )
+    bench.matches(model, None, "--strict", atol=3e-4)
+    (weight,) = [node for node in emitted(bench, "DequantizeLinear") if node.attribute]
+    assert stored(bench, weight.input[0]).data_type == TensorProto.INT4
+
+
+def test_a_slope_has_no_leading_axes(bench):
+    bench.matches(*single("PRelu", {"x": bench.random(2, 3, 4), "slope": bench.random(1, 1, 4)}), "--strict")
+    assert stored(bench, emitted(bench, "PRelu")[0].input[1]).dims == [4]
