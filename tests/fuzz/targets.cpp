@@ -1,6 +1,7 @@
 #include "tests/fuzz/targets.h"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -122,7 +123,22 @@ void tensor(Bytes input) {
   may_refuse([&] { read_labels(path); });
 }
 
+// A list names files to read, and a fuzzer has no business with the machine's.
+bool may_leave_the_folder(Bytes list) {
+  unsigned char previous = '\n';
+  for (const std::byte byte : list) {
+    const auto letter = std::to_integer<unsigned char>(byte);
+    if (letter == 0) continue;  // As in UTF-16.
+    const bool is_slash = letter == '/' || letter == '\\';
+    if (is_slash && previous != '.' && std::isalnum(previous) == 0) return true;
+    if (letter == '.' && previous == '.') return true;
+    if (letter != '"') previous = letter;
+  }
+  return false;
+}
+
 void list(Bytes input) {
+  if (may_leave_the_folder(input)) return;
   static const bool kHasFiles = [] {
     for (const char* name : {"x.raw", "a b.raw", "é.raw"}) scratch().write(name, std::vector<std::byte>(24));
     scratch().write("ids.raw", std::vector<std::byte>(8));
