@@ -7,13 +7,19 @@ namespace {
 
 enum class Direction : uint8_t { kForward, kBackward };
 
+// A view that requantizes rounds and clips once more, and so no longer holds the same tensor.
+bool stores_alike(const TensorType& a, const TensorType& b) {
+  const bool is_per_tensor = a.encoding && a.encoding->is_per_tensor();
+  return a.dtype == b.dtype && (!is_per_tensor || a.encoding == b.encoding);
+}
+
 void trace(Graph& graph, const Node& node, Direction direction, size_t first_value) {
   const auto* transpose = node.op.get_if<ops::Transpose>();
   if (transpose == nullptr && !node.op.is<ops::Reshape>()) return;
   const bool forward = direction == Direction::kForward;
   const ValueId from = forward ? node.input() : node.output();
   const ValueId to = forward ? node.output() : node.input();
-  if (index_of(to) < first_value || !graph.origins(to).empty() || graph.type(from).dtype != graph.type(to).dtype)
+  if (index_of(to) < first_value || !graph.origins(to).empty() || !stores_alike(graph.type(from), graph.type(to)))
     return;
 
   for (const Origin& origin : graph.origins(from)) {
