@@ -44,9 +44,20 @@ def with_outputs(model, names):
     return probe
 
 
+def named_as(model, tensors, encoded):
+    """Both by their names in npuc's ONNX, which may give that of a real tensor to its stored integers."""
+    tensors = {name: values for name, values in tensors.items() if not MADE_UP_NAME.search(name)}
+    encoded = dict(encoded)
+    for node in model.graph.node:
+        if node.op_type == "DequantizeLinear" and node.output[0] not in tensors:
+            stored, real = node.input[0], node.output[0]
+            if stored in encoded and stored in tensors and tensors[stored].dtype.kind == "f":
+                tensors[real], encoded[real] = tensors[stored], encoded[stored]
+    return tensors, encoded
+
+
 def laid_out_as(model, feeds, tensors):
     """npuc's ONNX keeps a tensor's name when it reshapes or transposes it. The model's own run shows how."""
-    tensors = {name: values for name, values in tensors.items() if not MADE_UP_NAME.search(name)}
     ports = {output.name for output in model.graph.output}
     inner = [name for node in model.graph.node for name in node.output if name in tensors and name not in ports]
     probe = with_outputs(model, inner)

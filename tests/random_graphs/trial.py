@@ -10,7 +10,7 @@ import onnx
 
 from tests.acceptance.command import PLUMBING, require
 from tests.acceptance.net import evaluate
-from tests.random_graphs.oracle import Pieces, laid_out_as, steps_in
+from tests.random_graphs.oracle import Pieces, laid_out_as, named_as, steps_in
 
 KERNELS = "reference", "portable", "avx2", "avx512", "avx512vnni"
 SCHEMES = "8a8w", "16a8w", "16a16w", "16a16w", "8a4w", "16a4w", "16a4w-block"
@@ -48,8 +48,9 @@ def check_model(model, feeds, options, legal_path):
     onnx.checker.check_model(legal)
     plain = npuc.load(context.to_bytes(), kernels="reference")
     expected, encoded, is_exact = plain.tensors(feeds), steps_in(plain), not has_float_ops(plain)
-    as_emitted = laid_out_as(legal, feeds, expected)
-    Pieces(legal, as_emitted, encoded).check("emitted ONNX", feeds, as_emitted)
+    as_emitted, encoded_as_emitted = named_as(legal, expected, encoded)
+    as_emitted = laid_out_as(legal, feeds, as_emitted)
+    Pieces(legal, as_emitted, encoded_as_emitted).check("emitted ONNX", feeds, as_emitted)
     source_pieces = Pieces(model, expected, encoded)
     for kernels, session in sessions(context):
         tensors = session.tensors(feeds)
