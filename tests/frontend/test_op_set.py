@@ -6,7 +6,7 @@ import pytest
 
 from tests.acceptance.checks import compare
 from tests.acceptance.net import FLAVOURS, build, evaluate
-from tests.frontend.workbench import single
+from tests.frontend.workbench import parse, single
 
 IMAGE = 1, 4, 6, 8
 ANY = 2, 3, 5
@@ -255,3 +255,12 @@ def test_op(bench, seed, name, flavour):
 def test_verify_finds_indices_that_an_axis_of_one_element_takes(bench):
     model, feeds = single("Gather", {"x": bench.random(1, 3), "i": [0] * 8}, fed=("x", "i"))
     bench.matches(model, feeds, "--verify")
+
+
+def test_verify_tells_a_tensor_from_a_view_that_rounds_it_again(bench):
+    text = """(float[8] x) => (float[2,8] y) {
+        a = Exp(x)  q = QuantizeLinear(a, narrow)  clipped = DequantizeLinear(q, narrow)
+        p = QuantizeLinear(x, wide)  first = DequantizeLinear(p, wide)
+        both = SequenceConstruct(first, clipped)  joined = ConcatFromSequence<axis = 0, new_axis = 1>(both)
+        r = QuantizeLinear(joined, wide)  y = DequantizeLinear(r, wide) }"""
+    bench.matches(parse(text, narrow=np.float32(0.001), wide=np.float32(0.03)), None, "--verify")
