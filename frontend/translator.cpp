@@ -133,7 +133,7 @@ void Translator::run(const std::vector<const OnnxNode*>& nodes, Scope& scope) {
       note(Obstacle::Kind::kOther, error.what());
     }
     for (const std::string& output : node->outputs) {
-      if (!scope.bindings.contains(output)) scope.unknown.insert(output);
+      if (!output.empty() && !scope.bindings.contains(output)) scope.unknown.insert(output);
     }
   }
 }
@@ -236,8 +236,9 @@ void Translator::run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& n
   run(schedule(body, wanted), inner);
 
   // All outputs or none, so that a cut never runs through a node.
-  if (std::any_of(wanted.begin(), wanted.end(),
-                  [&](const std::string& name) { return find(name, inner) == nullptr; })) {
+  for (const std::string& name : wanted) {
+    if (find(name, inner) != nullptr) continue;
+    require(!obstacles_.empty(), "its body gives back the input {}, which was left out", quote(name));
     return;
   }
   for (size_t index = 0; index < node.outputs.size(); ++index) {

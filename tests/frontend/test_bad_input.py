@@ -85,6 +85,17 @@ def test_a_small_file_cannot_ask_for_a_huge_constant(bench, count):
     assert "Range" in bench.refusal(parse(text, zero=np.int64(0), count=np.int64(count), one=np.int64(1)))
 
 
+def test_an_output_with_no_name_is_not_one_that_a_node_skips(bench):
+    model = parse('(float[2] x) => (float[2] y) { y, "" = Dropout(x) }')
+    model.graph.output.add()
+    assert "nothing in the model defines the tensor ''" in bench.refusal(model)
+
+
+def test_a_function_that_gives_back_an_input_that_was_left_out(bench):
+    text = '(float[2] x) => (float[2] y) { y = local.second(x) }  <domain: "local">  second (a, b) => (b) {}'
+    assert "gives back the input 'b', which was left out" in bench.refusal(parse(text, domains=["local"]))
+
+
 def test_a_function_that_calls_itself(bench):
     text = """(float[2] x) => (float[2] y) { y = local.F(x) }
         <domain: "local", opset_import: ["local" : 1]> F (p) => (q) { q = local.F(p) }"""
