@@ -19,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kInternalError = "internal error: ";
+
 class Scratch {
  public:
   Scratch() { fs::create_directories(folder_); }
@@ -46,9 +48,7 @@ void may_refuse(Work work) {
     work();
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    // The fuzzer learns the words that are compared, and puts them into names, which messages quote.
-    if (message.starts_with("internal error") || message.find("': internal error: ") != std::string_view::npos)
-      throw Finding(error.what());
+    if (message.find(kInternalError) != std::string_view::npos) throw Finding(error.what());
     const auto is_control = [](unsigned char letter) { return letter < ' ' && letter != '\n'; };
     if (std::ranges::any_of(message, is_control)) throw Finding("a control code in: " + std::string(message));
   }
@@ -163,6 +163,8 @@ void encodings(Bytes input) {
 void exercise(std::string_view target, Bytes input) {
   static const std::map<std::string_view, void (*)(Bytes)> kTargets = {
       {"model", model}, {"context", context}, {"tensor", tensor}, {"list", list}, {"encodings", encodings}};
+  // The fuzzer learns the words that are compared, and puts them into names, which messages quote.
+  if (!std::ranges::search(input, std::as_bytes(std::span(kInternalError))).empty()) return;
   may_refuse([&] { kTargets.at(target)(input); });
 }
 
