@@ -42,11 +42,15 @@ WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "weight-16-bit": {
         "per_axis": {"dtype": np.int16, "scales": "output"},
+        "unsigned": {"dtype": np.uint16, "zero": 32768, "scales": "output"},
         "uneven": {"dtype": np.uint16, "zero": 30000},
     },
     "weight-4-bit": {
         "per_axis": {"dtype": np.int8, "bits": 4, "scales": "output"},
         "unsigned": {"dtype": np.uint8, "bits": 4, "zero": 8, "scales": "output"},
+        "uneven": {"dtype": np.uint8, "bits": 4, "zero": 7},
+        "per_tensor": {"dtype": np.int8, "bits": 4},
+        "unsigned_per_tensor": {"dtype": np.uint8, "bits": 4, "zero": 8},
     },
     "weight-blocks": {side: {"dtype": np.int8, "bits": 4, "scales": side, "block": 32} for side in ("input", "output")},
 }
@@ -163,6 +167,15 @@ for op_type in ("Conv", "Gemm"):
     )
 vary("matmul-constant", lambda n: n.op("MatMul", n.operand(n.random(5, 8)), n.input(2, 8, 4)), left={})
 vary("matmul-constant", lambda n: n.op("MatMul", n.input(2, 5, 8), n.operand(n.random(2, 8, 4))), right={})
+vary(
+    "matmul-rank",
+    lambda n, batch: n.op("MatMul", n.input(2, 3, 2, 3, 4), n.input(*batch, 4, 2)),
+    matrix={"batch": []},
+    first={"batch": [1, 3, 2]},
+    middle={"batch": [2, 1, 2]},
+    last={"batch": [2, 3, 1]},
+    outer={"batch": [1, 3, 1]},
+)
 for op_type, size in (("Layer", 16), ("RMS", 16), ("Instance", 4), ("Batch", 4)):
     scaled = partial(norm, op_type=f"{op_type}Normalization", shape=IMAGE, size=size)
     vary(f"norm-scale.{op_type}", scaled, QUANTIZED, **{t: {"dtype": t} for t in ("int8", "int16", "uint16")})

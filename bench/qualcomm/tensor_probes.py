@@ -63,6 +63,7 @@ vary(
     negative={"low": -2, "high": -0.25},
     crossed={"low": 1, "high": -1},
 )
+vary("reduce-axes", lambda n: n.move("ReduceMax", n.input(6, 6, 6, 1), n.ints(2, 3)), one_is_short={})
 vary("reduce-axes", single("ReduceL2"), all={"keepdims": 0}, none={"noop_with_empty_axes": 1})
 vary(
     "arg-first-index",
@@ -108,10 +109,14 @@ vary(
 )
 vary(
     "pad-end",
-    lambda n, value: n.move("Pad", uniform(n, [1, 4, 8, 8], 1, 3), n.ints(0, 0, 0, 0, 0, 0, 1, 1), n.const(value)),
+    lambda n, value, batch=1: n.move(
+        "Pad", uniform(n, [batch, 4, 8, 8], 1, 3), n.ints(0, 0, 0, 0, 0, 0, 1, 1), n.const(value)
+    ),
     zero={"value": 0},
     value={"value": 1.5},
+    batch={"value": 0, "batch": 5},
 )
+vary("pad-end", lambda n: n.move("Pad", n.input(5, 2), n.ints(0, 0, 2, 2)), matrix={})
 vary("pad-reflection", partial(pad, mode="reflect"), longest={"amounts": [0, 0, 5, 0]})
 vary("pad-edge", partial(pad, mode="edge"), middle={"amounts": [0, 1, 2, 0]}, last={})
 vary(

@@ -111,19 +111,20 @@ void wrap_indices(Graph& graph, const Node& node) {
   graph.set_input({node.id, 1}, add_helper(graph, node, ops::Select{}, {is_negative, from_end, indices}));
 }
 
-// Unsigned weights are miscomputed in blocks, as MatMulNBits has them, and refused with 4 bits and per-axis scales.
+// Unsigned weights are miscomputed in blocks, as MatMulNBits has them. With 4 bits, or 16 and per-axis scales, they are
+// refused.
 void make_weight_signed(Graph& graph, const Node& node) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return;
   const Tensor* weight = graph.constant(node.input(1));
-  if (weight == nullptr || weight->type.dtype != DataType::kUInt8 || !weight->type.encoding) return;
+  if (weight == nullptr || !weight->type.encoding) return;
   Encoding encoding = *weight->type.encoding;
-  if (encoding.is_per_tensor() || !encoding.is_symmetric() || (encoding.is_per_axis() && encoding.bits == 8)) return;
-  std::vector<int8_t> stored;
-  for (const uint8_t value : weight->values<uint8_t>())
-    stored.push_back(static_cast<int8_t>(value - encoding.zero_point[0]));
-  encoding.dtype = DataType::kInt8;
+  if (encoding.min() < 0 || !encoding.is_symmetric()) return;
+  if (encoding.is_per_tensor() ? encoding.bits >= 8 : encoding.is_per_axis() && encoding.bits == 8) return;
+  Ints stored = weight->to_integers();
+  for (int64_t& value : stored) value -= encoding.zero_point[0];
+  encoding.dtype = encoding.bits > 8 ? DataType::kInt16 : DataType::kInt8;
   encoding.zero_point.assign(encoding.scale.size(), 0);
-  Tensor result = Tensor::of(weight->type.shape, stored);
+  Tensor result = Tensor::from_integers({encoding.dtype, weight->type.shape}, stored);
   result.type.encoding = std::move(encoding);
   replace_constant(graph, {node.id, 1}, std::move(result));
 }
@@ -150,26 +151,47 @@ void trim_slope(Graph& graph, const Node& node) {
   rewrite_as(graph, node, node.op, {node.input(0), trimmed});
 }
 
-// A Pad that grows the last axis only at its end leaves garbage, if it also grows the end of another.
-void pad_last_axis_by_joining(Graph& graph, const Node& node) {
-  constexpr int64_t kLargestBorder = 1 << 24;
+// A Pad that grows the last axis only at its end leaves garbage, if it or a neighbour that the compiler merges it with
+// changes another axis too. On a matrix between Reshapes it is right.
+void pad_last_axis_alone(Graph& graph, const Node& node) {
   const auto* pad = node.op.get_if<ops::Pad>();
-  if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || pad->end.empty() || pad->begin.back() != 0) return;
+  const TensorType output = graph.type(node.output());
+  if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || output.rank() < 2) return;
+  if (pad->begin.back() != 0 || pad->end.back() == 0 || graph.type(node.input()).elements() == 0) return;
+  if (output.encoding && !(output.encoding->is_per_tensor() && output.encoding->round_trips())) return;
+  const auto add = [&](const Op& op, ValueId x) { return add_helper(graph, node, op, {x}, output.encoding); };
+
   ops::Pad others = *pad;
-  TensorType border = graph.type(node.output());
-  border.shape.back() = std::exchange(others.end.back(), 0);
-  if (border.elements() == 0 || border.elements() > kLargestBorder || std::ranges::max(others.end) == 0) return;
-  if (border.encoding && !(border.encoding->is_per_tensor() && border.encoding->round_trips())) return;
-  const ValueId padded = add_helper(graph, node, others, {node.input()}, border.encoding);
-  const ValueId filling = graph.add_constant(Tensor::from_floats(border, std::vector(border.elements(), pad->value)));
-  rewrite_as(graph, node, ops::Concat{border.rank() - 1}, {padded, filling});
+  const int64_t added = std::exchange(others.end.back(), 0);
+  const int64_t width = output.shape.back() - added;
+  const bool pads_others = std::ranges::max(joined(others.begin, others.end)) > 0;
+  ValueId x = node.input();
+  if (output.rank() == 2) {  // Its rows are added flat, so that there is a Reshape between the two Pads.
+    if (!pads_others) return;
+    x = add(ops::Reshape{{graph.type(x).elements()}}, x);
+    others = {{others.begin[0] * width}, {others.end[0] * width}, pad->mode, pad->value};
+  }
+  if (pads_others) x = add(others, x);
+  x = add(ops::Reshape{{output.elements() / output.shape.back(), width}}, x);
+  x = add(ops::Pad{{0, 0}, {0, added}, pad->mode, pad->value}, x);
+  rewrite_as(graph, node, ops::Reshape{output.shape}, {x});
+}
+
+// A quantized maximum or minimum over several axes is miscomputed if one of them has a single element.
+void reduce_long_axes_only(Graph& graph, const Node& node) {
+  const auto* reduce = node.op.get_if<ops::Reduce>();
+  if (reduce == nullptr || (reduce->kind != ops::Reduce::Kind::kMax && reduce->kind != ops::Reduce::Kind::kMin)) return;
+  ops::Reduce shorter = *reduce;
+  const size_t dropped =
+      std::erase_if(shorter.axes, [&](int64_t axis) { return graph.shape(node.input())[axis] == 1; });
+  if (dropped > 0 && !shorter.axes.empty()) rewrite_as(graph, node, shorter, node.inputs);
 }
 
 }  // namespace
 
 void work_around_htp_faults(Graph& graph) {
-  for (const auto mend :
-       {wrap_indices, make_weight_signed, widen_weight, trim_slope, pad_outside_pool, pad_last_axis_by_joining}) {
+  for (const auto mend : {wrap_indices, make_weight_signed, widen_weight, trim_slope, pad_outside_pool,
+                          pad_last_axis_alone, reduce_long_axes_only}) {
     for (const NodeId id : graph.sorted_nodes()) mend(graph, graph.node(id));
   }
 }

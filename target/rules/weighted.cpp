@@ -2,6 +2,7 @@
 
 #include "ir/ops/weighted.h"
 
+#include <algorithm>
 #include <array>
 
 #include "support/text.h"
@@ -88,6 +89,13 @@ Finding wide_constant_on_the_left(const Candidate& c) {
   return found_if(c.is_quantized() && c.is_constant(0) && size_of(c.input().dtype) > 1, "{}", name_of(c.input().dtype));
 }
 
+Finding broadcast_at_rank_5(const Candidate& c) {
+  const Shape& left = c.input(0).shape;
+  const Shape& right = c.input(1).shape;
+  if (std::max(left.size(), right.size()) != 5) return std::nullopt;
+  return found_if(left.size() != right.size() || left[0] != right[0], "{} and {}", to_string(left), to_string(right));
+}
+
 Finding unsupported_norm_scale(const Candidate& c) {
   const Encoding* scale = weight_encoding(c);
   if (scale == nullptr || scale->dtype == DataType::kUInt8) return std::nullopt;
@@ -152,6 +160,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A quantized constant on the left of a MatMul has 8 bits",
      .advice = "Quantize it to uint8",
      .check = wide_constant_on_the_left},
+    {.id = "matmul-rank",
+     .ops = "MatMul",
+     .requirement = "At rank 5, both operands have that rank and the same first axis",
+     .advice = "Expand the smaller one first",
+     .check = broadcast_at_rank_5},
     {.id = "norm-scale",
      .ops = "InstanceNorm LayerNorm",
      .requirement = "A norm's quantized scale is uint8; InstanceNorm also takes int8, and both take some 16-bit scales "

@@ -29,11 +29,20 @@ def test_a_pool_does_no_padding_of_its_own(bench, op_type, attributes, ceil_mode
     assert not any(size for attribute in pool.attribute if attribute.name == "pads" for size in attribute.ints)
 
 
-def test_the_end_of_the_last_axis_is_joined_on(bench):
-    inputs = {"x": bench.random(2, 3, 4), "pads": [0, 1, 0, 0, 2, 3], "value": np.float32(1.5)}
+@pytest.mark.parametrize(
+    ("shape", "pads", "first"), [((2, 3, 4), [0, 1, 0, 0, 2, 3], [0, 1, 0, 0, 2, 0]), ((3, 4), [1, 0, 2, 3], [4, 8])]
+)
+def test_the_end_of_the_last_axis_is_padded_on_a_matrix(bench, shape, pads, first):
+    inputs = {"x": bench.random(*shape), "pads": pads, "value": np.float32(1.5)}
     bench.matches(*single("Pad", inputs), "--strict")
-    (pad,) = emitted(bench, "Pad")
-    assert onnx.numpy_helper.to_array(stored(bench, pad.input[1])).tolist() == [0, 1, 0, 0, 2, 0]
+    amounts = [onnx.numpy_helper.to_array(stored(bench, pad.input[1])).tolist() for pad in emitted(bench, "Pad")]
+    assert amounts == [first, [0, 0, 0, 3]]
+
+
+@pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMin"])
+def test_an_extremum_leaves_out_axes_of_one_element(bench, op_type):
+    bench.matches(*single(op_type, {"x": bench.random(2, 3, 1), "axes": [1, 2]}, keepdims=0), "--strict")
+    assert onnx.numpy_helper.to_array(stored(bench, emitted(bench, op_type)[0].input[1])).tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +78,22 @@ def test_weights_in_blocks_are_signed(bench):
     bench.matches(model, None, "--strict", atol=3e-4)
     (weight,) = [node for node in emitted(bench, "DequantizeLinear") if node.attribute]
     assert stored(bench, weight.input[0]).data_type == TensorProto.INT4
+
+
+def test_16_bit_weights_with_a_scale_for_each_channel_are_signed(bench):
+    model = parse(
+        """(float[1,4,2,2] x) => (float[1,3,2,2] y) {
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear <axis = 0> (w, ws, wz)
+            c = Conv(d, v)  r = QuantizeLinear(c, s, z)  y = DequantizeLinear(r, s, z) }""",
+        s=np.float32(2e-4),
+        z=np.uint16(32768),
+        w=bench.integers(np.uint16, 3, 4, 1, 1),
+        ws=np.float32([1e-5, 2e-5, 3e-5]),
+        wz=np.full(3, 32768, np.uint16),
+    )
+    bench.matches(model, None, "--strict", atol=3e-4)
+    (weight,) = [node for node in emitted(bench, "DequantizeLinear") if node.attribute]
+    assert stored(bench, weight.input[0]).data_type == TensorProto.INT16
 
 
 def test_a_slope_has_no_leading_axes(bench):
