@@ -19,7 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kInternalError = "internal error: ";
+// By hashes, or the fuzzer learns the words that are compared, and puts them into names, which messages quote.
+bool is_internal_error(std::string_view message) {
+  constexpr std::string_view kWords = "internal error: ";
+  const std::hash<std::string_view> hash;
+  for (size_t at = 0; at < message.size(); ++at) {
+    if (message[at] == kWords[0] && hash(message.substr(at, kWords.size())) == hash(kWords)) return true;
+  }
+  return false;
+}
 
 class Scratch {
  public:
@@ -48,7 +56,7 @@ void may_refuse(Work work) {
     work();
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    if (message.find(kInternalError) != std::string_view::npos) throw Finding(error.what());
+    if (is_internal_error(message)) throw Finding(error.what());
     const auto is_control = [](unsigned char letter) { return letter < ' ' && letter != '\n'; };
     if (std::ranges::any_of(message, is_control)) throw Finding("a control code in: " + std::string(message));
   }
@@ -163,8 +171,6 @@ void encodings(Bytes input) {
 void exercise(std::string_view target, Bytes input) {
   static const std::map<std::string_view, void (*)(Bytes)> kTargets = {
       {"model", model}, {"context", context}, {"tensor", tensor}, {"list", list}, {"encodings", encodings}};
-  // The fuzzer learns the words that are compared, and puts them into names, which messages quote.
-  if (!std::ranges::search(input, std::as_bytes(std::span(kInternalError))).empty()) return;
   may_refuse([&] { kTargets.at(target)(input); });
 }
 
