@@ -30,6 +30,13 @@ def deconv(n: Net, **options: Any) -> str:
 vary("spatial-axes", conv, one={"rank": 1}, two={})
 vary("conv3d-dilation", partial(conv, rank=3), strided={"strides": [2] * 3}, dilated={"dilations": [2] * 3})
 vary(
+    "conv3d-stride",
+    lambda n, depth, pad: n.conv(n.input(1, 4, depth, 6, 6), 4, 4, 3, 3, 3, strides=[3, 1, 1], pads=[pad, 0, 0] * 2),
+    one_step={"depth": 5, "pad": 0},
+    padded={"depth": 1, "pad": 2},
+    two_steps={"depth": 6, "pad": 0},
+)
+vary(
     "depthwise-dilation",
     partial(conv, group=4, dilations=[2, 2]),
     alone={},
@@ -41,8 +48,10 @@ vary(
     "depthwise-stride",
     partial(conv, group=4),
     one_row={"rank": 1, "strides": [5]},
-    **{f"{h}x{w}": {"strides": [h, w]} for h, w in ((1, 2), (3, 3), (1, 3), (5, 5))},
+    narrow={"kernel": 2, "strides": [2, 2]},
+    **{f"{h}x{w}": {"strides": [h, w]} for h, w in ((1, 2), (3, 3), (1, 3), (4, 4), (5, 5))},
 )
+vary("depthwise-stride", lambda n: n.conv(conv(n, rank=1), 4, 4, 3, group=4, strides=[4]), in_a_stack={})
 vary("depthwise-taps", partial(conv, group=4, kernel=1), [*QUANTIZED, "u8asym"], one={})
 vary("conv-padding", conv, inside={"pads": [2] * 4}, past={"pads": [3] * 4}, pointwise={"kernel": 1, "pads": [2] * 4})
 vary("transposed-dilation", deconv, plain={}, dilated={"dilations": [2, 2]})

@@ -63,7 +63,13 @@ vary(
     negative={"low": -2, "high": -0.25},
     crossed={"low": 1, "high": -1},
 )
+vary("hard-sigmoid-slope", single("HardSigmoid"), rising={"alpha": 0.3}, falling={"alpha": -0.3})
 vary("reduce-axes", lambda n: n.move("ReduceMax", n.input(6, 6, 6, 1), n.ints(2, 3)), one_is_short={})
+vary(
+    "reduce-axes.one_is_short",
+    lambda n, op: n.op(op, n.input(6, 6, 6, 1), n.ints(2, 3)),
+    **{op: {"op": op} for op in ("ReduceMean", "ReduceSum", "ReduceL2")},
+)
 vary("reduce-axes", single("ReduceL2"), all={"keepdims": 0}, none={"noop_with_empty_axes": 1})
 vary(
     "arg-first-index",

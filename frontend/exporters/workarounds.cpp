@@ -177,21 +177,61 @@ void pad_last_axis_alone(Graph& graph, const Node& node) {
   rewrite_as(graph, node, ops::Reshape{output.shape}, {x});
 }
 
-// A quantized maximum or minimum over several axes is miscomputed if one of them has a single element.
+// A quantized reduction over several axes is miscomputed if one of them has a single element.
 void reduce_long_axes_only(Graph& graph, const Node& node) {
   const auto* reduce = node.op.get_if<ops::Reduce>();
-  if (reduce == nullptr || (reduce->kind != ops::Reduce::Kind::kMax && reduce->kind != ops::Reduce::Kind::kMin)) return;
+  if (reduce == nullptr) return;
   ops::Reduce shorter = *reduce;
   const size_t dropped =
       std::erase_if(shorter.axes, [&](int64_t axis) { return graph.shape(node.input())[axis] == 1; });
   if (dropped > 0 && !shorter.axes.empty()) rewrite_as(graph, node, shorter, node.inputs);
 }
 
+// A 3-D convolution that strides along the depth is miscomputed if it takes only one step there.
+void drop_unused_depth_stride(Graph& graph, const Node& node) {
+  if (!node.op.is<ops::Conv>()) return;
+  ops::Conv conv = node.op.get<ops::Conv>();
+  ops::Window& window = conv.window;
+  if (window.rank() != 3 || window.strides[0] == 1 || graph.shape(node.output())[2] != 1) return;
+  const TensorType input = graph.type(node.input());
+  if (input.encoding && !(input.encoding->is_per_tensor() && input.encoding->round_trips())) return;
+  const int64_t extent = window.extent(0, graph.shape(node.input(1))[2]);
+  const int64_t depth = std::min(input.shape[2], extent - window.pads_begin[0]);
+  if (depth <= 0) return;
+
+  window.strides[0] = 1;
+  window.pads_end[0] = extent - window.pads_begin[0] - depth;
+  std::vector<ValueId> inputs = node.inputs;
+  if (depth < input.shape[2])
+    inputs[0] = add_helper(graph, node, ops::Slice::along(input.shape, 2, 0, depth), {inputs[0]}, input.encoding);
+  rewrite_as(graph, node, conv, inputs);
+}
+
+// An 8-bit depthwise convolution is refused with most strides. It takes a smaller one, and a Slice does the rest.
+void stride_by_slicing(Graph& graph, const Node& node) {
+  if (!node.op.is<ops::Conv>()) return;
+  ops::Conv conv = node.op.get<ops::Conv>();
+  const TensorType output = graph.type(node.output());
+  const Shape& weight = graph.shape(node.input(1));
+  if (conv.window.rank() != 2 || weight[1] != 1 || weight[0] != conv.groups || size_of(output.dtype) != 1) return;
+  if (!output.encoding || !output.encoding->is_per_tensor() || !output.encoding->round_trips()) return;
+  const Ints strides = conv.window.strides;
+  const bool is_narrow = std::min(weight[2], weight[3]) < 3 && conv.groups > 1;
+  if (strides == Ints{2, 2} ? !is_narrow : std::ranges::max(strides) <= 2 || strides == Ints{3, 3}) return;
+
+  Ints& kept = conv.window.strides;
+  kept[0] = strides[0] % 2 == 0 ? 2 : 1;
+  kept[1] = strides[1] % 2 == 0 && kept[0] == 1 ? 2 : 1;
+  const ValueId dense = add_helper(graph, node, conv, node.inputs, output.encoding);
+  const Ints steps = {1, 1, strides[0] / kept[0], strides[1] / kept[1]};
+  rewrite_as(graph, node, ops::Slice{Ints(4, 0), steps, output.shape}, {dense});
+}
+
 }  // namespace
 
 void work_around_htp_faults(Graph& graph) {
   for (const auto mend : {wrap_indices, make_weight_signed, widen_weight, trim_slope, pad_outside_pool,
-                          pad_last_axis_alone, reduce_long_axes_only}) {
+                          pad_last_axis_alone, reduce_long_axes_only, drop_unused_depth_stride, stride_by_slicing}) {
     for (const NodeId id : graph.sorted_nodes()) mend(graph, graph.node(id));
   }
 }

@@ -42,14 +42,6 @@ Finding dilated_strided_groups(const Candidate& c) {
   return dilated_if(is_grouped && std::ranges::max(conv.window.strides) > 1, conv.window);
 }
 
-Finding odd_depthwise_stride(const Candidate& c) {
-  const Ints& strides = c.op<ops::Conv>().window.strides;
-  if (c.arithmetic != Arithmetic::kQuantized8 || !is_depthwise(c) || strides.size() != 2) return std::nullopt;
-  const bool is_one_row = image_of(c, c.input()).spatial[0] == 1 && strides[0] == 1;
-  const bool legal = is_one_row || std::ranges::max(strides) <= 2 || strides == Ints{3, 3};
-  return found_if(!legal, "strides {}", to_string(strides));
-}
-
 Finding one_tap_depthwise(const Candidate& c) {
   if (c.arithmetic != Arithmetic::kQuantized8 || c.target.arch >= 73 || !is_depthwise(c) ||
       c.op<ops::Conv>().groups == 1)
@@ -156,11 +148,6 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "A depthwise or 16-bit grouped convolution is not both strided and dilated",
      .advice = "Make the weight a constant, so that the gaps can go into the kernel",
      .check = dilated_strided_groups},
-    {.id = "depthwise-stride",
-     .ops = "Conv",
-     .requirement = "An 8-bit depthwise convolution over more than one row has strides of 1 or 2, or 3 on both axes",
-     .advice = "Use a smaller stride, and a Slice after it",
-     .check = odd_depthwise_stride},
     {.id = "depthwise-taps",
      .ops = "Conv",
      .requirement = "Before v73, an 8-bit depthwise kernel has more than one tap",

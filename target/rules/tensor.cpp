@@ -70,6 +70,11 @@ Finding crossed_bounds(const Candidate& c) {
   return found_if(bounds.min > bounds.max, "{} to {}", bounds.min, bounds.max);
 }
 
+Finding falling_hard_sigmoid(const Candidate& c) {
+  const float alpha = c.op<ops::Unary>().alpha;
+  return found_if(c.arithmetic == Arithmetic::kQuantized16 && alpha < 0, "alpha {}", alpha);
+}
+
 Finding no_reduced_axes(const Candidate& c) { return found_if(c.op<ops::Reduce>().axes.empty(), "none"); }
 
 Finding last_of_equals(const Candidate& c) { return found_if(c.op<ops::ArgReduce>().last_index, "select_last_index"); }
@@ -199,6 +204,11 @@ constexpr auto kRules = std::to_array<Rule>({
      .requirement = "The lower bound is not above the upper",
      .advice = "Swap the bounds: as they are, every result is the upper one",
      .check = crossed_bounds},
+    {.id = "hard-sigmoid-slope",
+     .ops = "HardSigmoid",
+     .requirement = "A 16-bit HardSigmoid's alpha is not negative",
+     .advice = "Negate the input instead",
+     .check = falling_hard_sigmoid},
     {.id = "reduce-axes",
      .ops = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum",
      .requirement = "A reduction has at least one axis",

@@ -39,10 +39,17 @@ def test_the_end_of_the_last_axis_is_padded_on_a_matrix(bench, shape, pads, firs
     assert amounts == [first, [0, 0, 0, 3]]
 
 
-@pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMin"])
-def test_an_extremum_leaves_out_axes_of_one_element(bench, op_type):
+@pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMin", "ReduceMean", "ReduceSum", "ReduceL2"])
+def test_a_reduction_leaves_out_axes_of_one_element(bench, op_type):
     bench.matches(*single(op_type, {"x": bench.random(2, 3, 1), "axes": [1, 2]}, keepdims=0), "--strict")
     assert onnx.numpy_helper.to_array(stored(bench, emitted(bench, op_type)[0].input[1])).tolist() == [1]
+
+
+@pytest.mark.parametrize(("depth", "before", "after"), [(5, 0, 0), (3, 0, 0), (1, 1, 2), (4, 1, 0)])
+def test_a_3d_convolution_of_one_step_in_depth_has_no_stride_there(bench, depth, before, after):
+    inputs = {"x": bench.random(1, 2, depth, 4, 4), "w": bench.random(3, 2, 3, 2, 2)}
+    bench.matches(*single("Conv", inputs, strides=[3, 2, 1], pads=[before, 0, 0, after, 0, 0]), "--strict")
+    assert helper.get_node_attr_value(emitted(bench, "Conv")[0], "strides") == [1, 2, 1]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +101,25 @@ def test_16_bit_weights_with_a_scale_for_each_channel_are_signed(bench):
     bench.matches(model, None, "--strict", atol=3e-4)
     (weight,) = [node for node in emitted(bench, "DequantizeLinear") if node.attribute]
     assert stored(bench, weight.input[0]).data_type == TensorProto.INT16
+
+
+@pytest.mark.parametrize(
+    ("kernel", "strides", "kept"),
+    [(3, [2, 2], [2, 2]), (2, [2, 2], [2, 1]), (3, [3, 3], [3, 3]), (3, [1, 4], [1, 2]), (3, [5, 3], [1, 1])],
+)
+def test_an_8_bit_depthwise_convolution_leaves_odd_strides_to_a_slice(bench, kernel, strides, kept):
+    model = parse(
+        f"""(float[1,4,12,14] x) => (float[1,4,?,?] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(w, ws)
+            c = Conv <group = 4, strides = {strides}, pads = [1, 0, 0, 1]> (d, v)
+            r = QuantizeLinear(c, s, z)  y = DequantizeLinear(r, s, z) }}""",
+        s=np.float32(2**-5),
+        z=np.uint8(128),
+        w=bench.integers(np.int8, 4, 1, kernel, kernel),
+        ws=np.float32(2**-8),
+    )
+    bench.matches(model, None, "--strict")
+    assert helper.get_node_attr_value(emitted(bench, "Conv")[0], "strides") == kept
 
 
 def test_a_slope_has_no_leading_axes(bench):

@@ -56,9 +56,6 @@ Trial roi_align(int64_t sampling_ratio, bool maximum, Operand (*type)(Shape) = f
 std::vector<Limit> spatial_limits() {
   using enum ops::Interpolation;
   const Encoding per_axis = Encoding::per_axis(DataType::kInt8, {1, 2}, 1);
-  ops::Window along_width = window(2);
-  along_width.strides = {1, 5};
-  const Trial one_row{ops::Conv{along_width, 4, {}, true}, {u8({1, 1, 20, 4}), constant(u8({1, 3, 1, 4}))}};
   return {
       {"spatial-axes", conv(window(2)), conv(window(1)), "one"},
       {"spatial-axes", pool({.window = window(2)}), pool({.window = window(1)}), "one"},
@@ -67,9 +64,6 @@ std::vector<Limit> spatial_limits() {
       {"depthwise-dilation", conv(window(2, 1, 2), 4), conv(window(2, 2, 2), 4), "[2,2]"},
       {"depthwise-dilation", conv(window(2, 2, 2), 2), conv(window(2, 2, 2), 4, f32), "[2,2]"},
       {"depthwise-dilation", conv(window(2, 2, 2), 1, u16), conv(window(2, 2, 2), 2, u16), "[2,2]"},
-      {"depthwise-stride", conv(window(2, 4), 4, u16), conv(window(2, 4), 4), "[4,4]"},
-      {"depthwise-stride", conv(window(2, 3), 4), conv(window(2, 4), 4), "[4,4]"},
-      {"depthwise-stride", one_row, conv(along_width, 4), "[1,5]"},
       {"depthwise-taps", one_tap("v73"), one_tap("v68"), "one tap"},
       {"conv-padding", conv(window(2, 1, 1, 1), 1, f32), conv(window(2, 1, 1, 2), 1, f32), "a pad of 2"},
       {"transposed-dilation", transposed(window(2)), transposed(window(2, 1, 2)), "[2,2]"},

@@ -26,6 +26,13 @@ Trial batch_norm(const Operand& variance) {
   return {ops::BatchNorm{}, {f32({1, 4, 2, 2}), fixed, fixed, fixed, variance}};
 }
 
+Trial hard_sigmoid(float alpha) {
+  return {ops::Unary{ops::Unary::Kind::kHardSigmoid, alpha, 0.5F},
+          {u16({4})},
+          kDefaultTarget,
+          Encoding::per_tensor(kUInt16, 1.0F / 65536, 0)};
+}
+
 Trial pad(ops::Pad::Mode mode, const Ints& amounts, Operand (*type)(Shape) = u8) {
   return {ops::Pad{amounts, amounts, mode}, {type(Shape(amounts.size(), 4))}};
 }
@@ -54,6 +61,7 @@ std::vector<Limit> tensor_limits() {
       {"lp-norm", on_matrix(ops::LpNorm{1, 2}), on_matrix(ops::LpNorm{1, 1}), "p = 1"},
       {"lrn-parameters", on_image(ops::Lrn{3}), on_image(ops::Lrn{2}), "size 2"},
       {"clip-bounds", on_matrix(ops::Clamp{{0, 1}}), on_matrix(ops::Clamp{{1, 0}}), "1 to 0"},
+      {"hard-sigmoid-slope", hard_sigmoid(0.2F), hard_sigmoid(-0.2F), "alpha -0.2"},
       {"reduce-axes", on_matrix(ops::Reduce{.axes = {0}}), on_matrix(ops::Reduce{}), "none"},
       {"arg-first-index", on_matrix(ops::ArgReduce{}), on_matrix(ops::ArgReduce{.last_index = true}), "last_index"},
       {"cumsum-direction", on_matrix(ops::CumSum{}), on_matrix(ops::CumSum{.exclusive = true}), "exclusive"},
