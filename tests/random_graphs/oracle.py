@@ -22,7 +22,7 @@ from tests.random_graphs.recipe import declared
 FLOAT_TOLERANCE = 1e-4  # of the largest value that a piece reads or writes
 GIVEN = "/given"
 MADE_UP_NAME = re.compile("/|_quantized")  # by an export, and so by the next export for something else
-disputes = Counter()  # the ops on which ONNX's own reference sided with npuc against ONNX Runtime
+disputes: Counter[str] = Counter()  # the ops on which ONNX's own reference sided with npuc against ONNX Runtime
 
 
 def steps_in(session):
