@@ -1,8 +1,8 @@
 // Where HTP has no dilation, the gaps go into the kernel: k taps become (k - 1) * d + 1. That is every transposed
 // convolution, every 3-D one, and a grouped one that also strides. Output padding that HTP cannot give, because it
-// reaches the stride or exceeds the end pad, becomes taps at the kernel's end. An 8-bit depthwise kernel of one tap,
-// which v68 refuses or miscomputes, gets a second. Exact: the new taps are real zeros, which in a quantized weight is
-// the zero point.
+// reaches the stride or exceeds the end pad, becomes taps at the kernel's end. A depthwise kernel of one tap gets a
+// second where the rule `depthwise-taps` asks for it on some arch. Exact: the new taps are real zeros, which in a
+// quantized weight is the zero point.
 
 #include <algorithm>
 
@@ -45,10 +45,13 @@ RewriteResult respace(const Graph& graph, const Node& node, Convolution op, cons
   return patch.rebuild(node, op, std::move(inputs));
 }
 
-bool is_8_bit_depthwise_of_one_tap(const Graph& graph, const Node& node, const ops::Conv& conv) {
+bool needs_second_tap(const Graph& graph, const Node& node, const ops::Conv& conv) {
   const TensorType& output = graph.type(node.output());
-  return conv.groups > 1 && conv.window.rank() < 3 && output.encoding && size_of(output.dtype) == 1 &&
-         output.shape[1] == conv.groups && graph.type(node.input(1)).elements() == conv.groups;
+  const TensorType& weight = graph.type(node.input(1));
+  if (conv.groups == 1 || conv.window.rank() > 2 || !output.encoding) return false;
+  if (output.shape[1] != conv.groups || weight.elements() != conv.groups) return false;
+  return size_of(output.dtype) == 1 ||
+         (weight.encoding && weight.encoding->is_per_axis() && size_of(weight.dtype) == 1);
 }
 
 RewriteResult add_second_tap(const Graph& graph, const Node& node, ops::Conv conv) {
@@ -62,7 +65,7 @@ RewriteResult add_second_tap(const Graph& graph, const Node& node, ops::Conv con
 
 RewriteResult dilate_kernel(const Graph& graph, const Node& node) {
   if (const auto* conv = node.op.get_if<ops::Conv>()) {
-    if (is_8_bit_depthwise_of_one_tap(graph, node, *conv)) return add_second_tap(graph, node, *conv);
+    if (needs_second_tap(graph, node, *conv)) return add_second_tap(graph, node, *conv);
     const int64_t rank = conv->window.rank();
     const bool is_grouped =
         conv->groups > 1 || (graph.shape(node.input())[1] == 1 && graph.shape(node.output())[1] == 1);

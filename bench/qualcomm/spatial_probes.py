@@ -15,6 +15,7 @@ from bench.qualcomm.parts import (
     ProbeSet,
     conv,
     integers,
+    norm,
     uniform,
 )
 from tests.acceptance.net import Net
@@ -53,6 +54,13 @@ vary(
 )
 vary("depthwise-stride", lambda n: n.conv(conv(n, rank=1), 4, 4, 3, group=4, strides=[4]), in_a_stack={})
 vary("depthwise-taps", partial(conv, group=4, kernel=1), [*QUANTIZED, "u8asym"], one={})
+vary(
+    "depthwise-taps",
+    lambda n: n.conv(n.input(1, 40, 8, 8), 40, 40, 1, 1, group=40),
+    [*QUANTIZED, "u8asym"],
+    many_channels={},
+)
+vary("depthwise-taps", lambda n: norm(n, "BatchNormalization", (1, 40, 8, 8), 40), batch_norm={})
 vary("conv-padding", conv, inside={"pads": [2] * 4}, past={"pads": [3] * 4}, pointwise={"kernel": 1, "pads": [2] * 4})
 vary("transposed-dilation", deconv, plain={}, dilated={"dilations": [2, 2]})
 vary(

@@ -43,11 +43,12 @@ Finding dilated_strided_groups(const Candidate& c) {
 }
 
 Finding one_tap_depthwise(const Candidate& c) {
-  if (c.arithmetic != Arithmetic::kQuantized8 || c.target.arch >= 73 || !is_depthwise(c) ||
-      c.op<ops::Conv>().groups == 1)
-    return std::nullopt;
-  const Shape kernel = ops::kernel_size(c.input(1).shape, c.node.op.is_channels_last());
-  return found_if(element_count(kernel) == 1, "one tap on v{}", c.target.arch);
+  if (!is_depthwise(c) || c.op<ops::Conv>().groups == 1) return std::nullopt;
+  const TensorType& weight = c.input(1);
+  if (element_count(ops::kernel_size(weight.shape, c.node.op.is_channels_last())) != 1) return std::nullopt;
+  if (c.arithmetic == Arithmetic::kQuantized8) return found_if(c.target.arch < 73, "one tap on v{}", c.target.arch);
+  const bool has_8_bit_channels = weight.encoding && weight.encoding->is_per_axis() && size_of(weight.dtype) == 1;
+  return found_if(c.arithmetic == Arithmetic::kQuantized16 && has_8_bit_channels, "one tap at 16 bits");
 }
 
 Finding float_padding_past_kernel(const Candidate& c) {
@@ -150,7 +151,8 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = dilated_strided_groups},
     {.id = "depthwise-taps",
      .ops = "Conv",
-     .requirement = "Before v73, an 8-bit depthwise kernel has more than one tap",
+     .requirement = "A depthwise kernel has more than one tap at 8 bits before v73, and at 16 bits if its weight has "
+                    "up to 8 bits and per-axis scales",
      .advice = "Make the weight a constant, so that the kernel can be lengthened",
      .check = one_tap_depthwise},
     {.id = "conv-padding",

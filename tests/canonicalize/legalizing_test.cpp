@@ -74,7 +74,7 @@ Graph batch_norm(const Shape& shape, const std::vector<float>& gains) {
 TEST(BatchNormToConv, KeepsEachChannelsGainAtAnyRank) {
   for (const Shape& shape : {Shape{2, 3}, Shape{2, 3, 4}, Shape{2, 3, 4, 5}, Shape{2, 3, 4, 5, 2}}) {
     const Outcome result = compiled(batch_norm(shape, {-1.3F, 0, 1e-4F}));
-    EXPECT_EQ(result.count("Conv"), 1);
+    EXPECT_EQ(result.graph.type(result.only("Conv").input(1)).elements(), 6);  // Two taps for each channel.
     EXPECT_EQ(result.count("Quantize"), 1);
     EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
   }
