@@ -24,13 +24,14 @@ ENCODING_PROBES = ProbeSet()
 vary = ENCODING_PROBES.vary
 
 
-def product(n: Net, rank: int, transposed: bool = False, scales: str = "", **form: Any) -> str:
+def product(n: Net, rank: int, transposed: bool = False, scales: str = "", biased: bool = False, **form: Any) -> str:
     """A FullyConnected at rank 0. The weight's scales run along its "output" or "input" channels."""
     inputs_first = transposed or rank == 0
     shape = [*((64, 32) if inputs_first else (32, 64)), *[2] * rank]
     axis = {"": -1, "output": int(inputs_first), "input": int(not inputs_first)}[scales]
     x, w = n.input(2, 64, *[3] * rank), weight(n, shape, axis=axis, **form)
-    return n.op("MatMul" if rank == 0 else "ConvTranspose" if transposed else "Conv", x, w.name)
+    op_type = ("Gemm" if biased else "MatMul") if rank == 0 else "ConvTranspose" if transposed else "Conv"
+    return n.op(op_type, x, w.name, *([n.bias(32, x, w)] if biased else []))
 
 
 WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
@@ -51,6 +52,8 @@ WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
         "uneven": {"dtype": np.uint8, "bits": 4, "zero": 7},
         "per_tensor": {"dtype": np.int8, "bits": 4},
         "unsigned_per_tensor": {"dtype": np.uint8, "bits": 4, "zero": 8},
+        "per_axis_with_bias": {"dtype": np.int8, "bits": 4, "scales": "output", "biased": True},
+        "per_tensor_with_bias": {"dtype": np.int8, "bits": 4, "biased": True},
     },
     "weight-blocks": {side: {"dtype": np.int8, "bits": 4, "scales": side, "block": 32} for side in ("input", "output")},
 }

@@ -129,10 +129,11 @@ void make_weight_signed(Graph& graph, const Node& node) {
   replace_constant(graph, {node.id, 1}, std::move(result));
 }
 
-// A 4-bit ConvTranspose of one output channel is refused if it has a bias.
+// A 4-bit weight with a single scale is refused if its op has a bias.
 void widen_weight(Graph& graph, const Node& node) {
-  const Tensor* weight = node.op.is<ops::ConvTranspose>() ? graph.constant(node.input(1)) : nullptr;
-  if (weight == nullptr || weight->type.shape[1] != 1 || weight->type.encoding.value_or(Encoding{}).bits >= 8) return;
+  const Tensor* weight = ops::is_weighted(node.op) && node.inputs.size() > 2 ? graph.constant(node.input(1)) : nullptr;
+  if (weight == nullptr || !weight->type.encoding) return;
+  if (weight->type.encoding->bits >= 8 || weight->type.encoding->scale.size() > 1) return;
   Tensor wide = *weight;
   wide.type.encoding->bits = 8;
   replace_constant(graph, {node.id, 1}, std::move(wide));

@@ -87,6 +87,26 @@ def test_weights_in_blocks_are_signed(bench):
     assert stored(bench, weight.input[0]).data_type == TensorProto.INT4
 
 
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(("inputs", "width"), [("d, v", TensorProto.INT4), ("d, v, b", TensorProto.INT8)])
+def test_a_4_bit_weight_of_one_scale_is_widened_beside_a_bias(bench, op_type, inputs, width):
+    model = parse(
+        f"""(float[1,4,2,2] x) => (float[1,4,2,2] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(w, ws)
+            b = DequantizeLinear(bq, bs)
+            c = {op_type}({inputs})  r = QuantizeLinear(c, s, z)  y = DequantizeLinear(r, s, z) }}""",
+        s=np.float32(2**-5),
+        z=np.uint8(128),
+        w=helper.make_tensor("", TensorProto.INT4, [4, 4, 1, 1], bench.rng.integers(-7, 8, 16).tolist()),
+        ws=np.float32(2**-4),
+        bq=np.int32([100, -200, 300, 50]),
+        bs=np.float32(2**-9),
+    )
+    bench.matches(model, None, "--strict")
+    (weight,) = [tensor for tensor in onnx.load(bench.legal).graph.initializer if len(tensor.dims) == 4]
+    assert weight.data_type == width
+
+
 def test_16_bit_weights_with_a_scale_for_each_channel_are_signed(bench):
     model = parse(
         """(float[1,4,2,2] x) => (float[1,3,2,2] y) {
