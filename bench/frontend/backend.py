@@ -21,6 +21,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from bench.npz import save_npz
 from tests.acceptance.command import DEFAULT_NPUC
 from tests.acceptance.net import Arrays
 
@@ -163,7 +164,7 @@ def judge(npuc: Path, model: onnx.ModelProto, data: Path, scratch: Path) -> tupl
         return outcome
     if not has_plain_edges(model):
         return "wrong", "it was compiled, though no caller can pass its edges"
-    np.savez(inputs, allow_pickle=False, **feeds)
+    save_npz(inputs, feeds)
     outcome = attempt(npuc, "run", context, "-o", outputs, "--threads", 1, *(["--input", inputs] if feeds else []))
     if outcome[0] != "passed":
         return outcome

@@ -24,6 +24,7 @@ from onnxruntime.quantization import QuantType
 
 from bench.models.check import sqnr
 from bench.models.make import quantize_for_htp
+from bench.npz import save_npz
 from tests.acceptance.command import DEFAULT_NPUC, Failure, call, inspect, require, run
 from tests.acceptance.net import Arrays, evaluate
 
@@ -110,7 +111,7 @@ def piper(_: Path) -> Job:
 
 def compile_and_run(npuc: Path, job: Job, scratch: Path) -> Arrays:
     context, inputs = scratch / "model.npuc", scratch / "inputs.npz"
-    np.savez(inputs, allow_pickle=False, **job.feeds)
+    save_npz(inputs, job.feeds)
     call(npuc, "compile", job.source, "-o", context, "--strict", *job.flags)
     require(len(inspect(npuc, context)["partitions"]) == 1, "more than one partition")
     return run(npuc, context, inputs)

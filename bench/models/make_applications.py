@@ -22,6 +22,8 @@ from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config,
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bench.npz import save_npz
+
 
 @dataclass
 class Job:
@@ -156,7 +158,7 @@ def make(job: Job, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     feeds = [{name: value.numpy() for name, value in zip(job.inputs, sample, strict=True)} for sample in job.samples]
     stacked = {name: np.stack([feed[name] for feed in feeds]) for name in job.inputs}
-    np.savez(folder / "data.npz", allow_pickle=False, **stacked)
+    save_npz(folder / "data.npz", stacked)
     source, prepared = folder / "float.onnx", folder / "prepared.onnx"
     names = {"input_names": job.inputs, "output_names": job.outputs}
     torch.onnx.export(job.model, job.samples[1], source, opset_version=17, dynamo=False, **names)

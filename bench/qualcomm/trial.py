@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.models.check import sqnr
+from bench.npz import save_npz
 from bench.qualcomm.corpus import MEASURED_ARCH, Subject
 from bench.qualcomm.htp import Htp, Verdict
 from bench.qualcomm.verdicts import Ruling
@@ -57,7 +58,7 @@ class Npuc:
             last = self.last
             if last and last.subject is subject and (last.broken_rules, last.emitted) == (rules, emitted):
                 return last
-            np.savez(inputs, allow_pickle=False, **subject.feeds)
+            save_npz(inputs, subject.feeds)
             precision = "fp16" if subject.flavour == "float" else "fp32"
             outputs = run(self.command, context, inputs, "--threads", 1, "--precision", precision)
             self.last = Lowering(subject, rules, emitted, outputs, bool(cut))

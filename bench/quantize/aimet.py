@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 from aimet_onnx import quantsim
 
+from bench.npz import save_npz
 from tests.acceptance.net import Flavour, Net
 
 BLOCK = 4
@@ -62,7 +63,7 @@ def main() -> None:
             path = folder / f"{kind}-{version}.encodings"
             sim.export(str(folder), path.stem, export_model=False, encoding_version=version)
             path.write_text(json.dumps(json.loads(path.read_text()), separators=(",", ":")) + "\n")
-    np.savez(folder / "simulated.npz", allow_pickle=False, **arrays)
+    save_npz(folder / "simulated.npz", arrays)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
 from bench.frontend.pretrained import export
 from bench.models.check import sqnr
 from bench.models.make_applications import Feeds
+from bench.npz import save_npz
 from tests.acceptance.command import DEFAULT_NPUC, call
 from tests.acceptance.net import Arrays, session_for
 
@@ -129,7 +130,7 @@ def first_output(model: Path, samples: list[Arrays]) -> Arrays:
 def row_for(npuc: Path, name: str, folder: Path, flags: list[str]) -> str:
     source, calibration = folder / f"{name}.onnx", folder / f"{name}.npz"
     seen, unseen = MODELS[name](source)
-    np.savez(calibration, allow_pickle=False, **{key: np.stack([feeds[key] for feeds in seen]) for key in seen[0]})
+    save_npz(calibration, {key: np.stack([feeds[key] for feeds in seen]) for key in seen[0]})
     expected, figures = first_output(source, unseen), []
     for scheme in SCHEMES:
         theirs, ours = folder / f"{name}.{scheme}.theirs.onnx", folder / f"{name}.{scheme}.ours.onnx"
