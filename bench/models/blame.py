@@ -77,7 +77,7 @@ def main() -> int:
 
     found: list[bool] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in sorted(path.parent for path in options.models.glob("*/8a8w.onnx")):
+        for folder in sorted(path.parent for path in options.models.glob("*/inputs.npz")):
             if any(fnmatch(folder.name, glob) for glob in options.globs):
                 print(folder.name, flush=True)
                 found += trials(options.npuc, folder, options.trials, options.seed, Path(scratch) / "spoiled.onnx")

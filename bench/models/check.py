@@ -167,7 +167,7 @@ def main() -> int:
     args = parser.parse_args()
     mode, passed, failed = MODES[args.mode], 0, 0
     figures: dict[str, list[float]] = defaultdict(list)
-    for folder in sorted(args.models.iterdir()):
+    for folder in sorted(path.parent for path in args.models.glob("*/inputs.npz")):
         for scheme, (least, _) in mode.goals.items():
             label = f"{folder.name}/{scheme}"
             if not any(fnmatch(label, pattern) for pattern in args.patterns):

@@ -99,7 +99,8 @@ def main() -> int:
     parser.add_argument("--npuc", type=Path, default=DEFAULT_NPUC)
     args = parser.parse_args()
     passed = failed = 0
-    for source in sorted(args.models.glob("*/*.onnx")):
+    folders = (path.parent for path in args.models.glob("*/data.npz"))
+    for source in sorted(source for folder in folders for source in folder.glob("*.onnx")):
         label = f"{source.parent.name}/{source.stem}"
         if not any(fnmatch(label, pattern) for pattern in args.patterns):
             continue
