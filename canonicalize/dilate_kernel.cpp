@@ -49,9 +49,7 @@ bool needs_second_tap(const Graph& graph, const Node& node, const ops::Conv& con
   const TensorType& output = graph.type(node.output());
   const TensorType& weight = graph.type(node.input(1));
   if (conv.groups == 1 || conv.window.rank() > 2 || !output.encoding) return false;
-  if (output.shape[1] != conv.groups || weight.elements() != conv.groups) return false;
-  return size_of(output.dtype) == 1 ||
-         (weight.encoding && weight.encoding->is_per_axis() && size_of(weight.dtype) == 1);
+  return output.shape[1] == conv.groups && weight.elements() == conv.groups;
 }
 
 RewriteResult add_second_tap(const Graph& graph, const Node& node, ops::Conv conv) {

@@ -99,7 +99,7 @@ constexpr auto kSupport = std::to_array<OpSupport>({
     {"Softplus",        {4, 4, 4, 0, 0, 0}},
     {"SpaceToDepth",    {4, 4, 4, 0, 0, 0}},
     {"Sqrt",            {4, 4, 4, 0, 0, 0}},
-    {"Stft",            {4, 4, 4, 0, 0, 0}, kViaFp16},
+    {"Stft",            {4, 0, 0, 0, 0, 0}},
     {"Sub",             {5, 5, 5, 5, 0, 0}},
     {"Tan",             {4, 4, 4, 0, 0, 0}},
     {"Tanh",            {4, 4, 4, 0, 0, 0}},

@@ -15,6 +15,7 @@ from bench.qualcomm.parts import (
     ProbeSet,
     integers,
     norm,
+    uniform,
     weight,
     with_range,
 )
@@ -60,6 +61,28 @@ WEIGHTS: dict[str, dict[str, dict[str, Any]]] = {
 for rule, forms in WEIGHTS.items():
     for name, rank, transposed in (("linear", 0, False), ("conv", 2, False), ("deconv", 2, True), ("conv3d", 3, False)):
         vary(f"{rule}.{name}", partial(product, rank=rank, transposed=transposed), QUANTIZED, **forms)
+
+
+def wide_kernel(n: Net, shape: Sequence[int], op_type: str = "Conv", variable: bool = False, **attributes: Any) -> str:
+    """The data is all positive, so that the errors of a weight cut to 8 bits add up."""
+    x = uniform(n, [2, 8, 12, 40], 1, 3)
+    w = with_range(n, n.plain_input(n.random(*shape)), -4, 4) if variable else weight(n, shape, np.int16).name
+    return n.op(op_type, x, w, **attributes)
+
+
+vary(
+    "weight-16-bit.kernel",
+    wide_kernel,
+    ["u16"],
+    short={"shape": [4, 8, 8, 8]},
+    long={"shape": [4, 8, 9, 19], "pads": [4, 0, 4, 9]},
+    strided={"shape": [4, 8, 1, 32], "strides": [1, 4]},
+    strided_twice={"shape": [4, 8, 1, 9], "strides": [2, 2]},
+    dilated={"shape": [4, 8, 3, 3], "dilations": [2, 3], "pads": [2, 3, 2, 3]},
+    depthwise={"shape": [8, 1, 1, 31], "group": 8},
+    variable={"shape": [4, 8, 1, 3], "dilations": [1, 2], "variable": True},
+    transposed={"shape": [8, 4, 1, 35], "op_type": "ConvTranspose", "strides": [1, 2]},
+)
 
 
 def in_blocks(n: Net, block: int, kernel: Sequence[int] = (), dtype: Any = np.int8, bits: int = 4) -> str:

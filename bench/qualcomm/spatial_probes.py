@@ -17,6 +17,8 @@ from bench.qualcomm.parts import (
     integers,
     norm,
     uniform,
+    weight,
+    with_range,
 )
 from tests.acceptance.net import Net
 
@@ -59,6 +61,13 @@ vary(
     lambda n: n.conv(n.input(1, 40, 8, 8), 40, 40, 1, 1, group=40),
     [*QUANTIZED, "u8asym"],
     many_channels={},
+)
+vary(
+    "depthwise-taps",
+    lambda n, dtype: with_range(n, n.raw("Conv", n.input(*IMAGE), weight(n, [4, 1, 1, 1], dtype).name, group=4), 0, 1),
+    ["u16"],
+    tight_int8={"dtype": np.int8},
+    tight_int16={"dtype": np.int16},
 )
 vary("depthwise-taps", lambda n: norm(n, "BatchNormalization", (1, 40, 8, 8), 40), batch_norm={})
 vary("conv-padding", conv, inside={"pads": [2] * 4}, past={"pads": [3] * 4}, pointwise={"kernel": 1, "pads": [2] * 4})

@@ -63,6 +63,20 @@ vary(
     negative={"low": -2, "high": -0.25},
     crossed={"low": 1, "high": -1},
 )
+vary(
+    "clip-bounds.min_then_max",
+    lambda n, perm: n.move(
+        "Max", n.move("Transpose", n.move("Min", n.input(*IMAGE), n.operand(1)), perm=perm), n.operand(-0.5)
+    ),
+    adjacent={"perm": [0, 1, 2, 3]},
+    apart={"perm": [0, 2, 3, 1]},
+)
+vary(
+    "clip-bounds.rank_5",
+    lambda n, low, high: n.move("Clip", n.input(2, 3, 2, 2, 4), n.const(low), n.const(high)),
+    below={"low": 0.25, "high": np.inf},
+    above={"low": -np.inf, "high": 0.25},
+)
 vary("hard-sigmoid-slope", single("HardSigmoid"), rising={"alpha": 0.3}, falling={"alpha": -0.3})
 vary("reduce-axes", lambda n: n.move("ReduceMax", n.input(6, 6, 6, 1), n.ints(2, 3)), one_is_short={})
 vary(
@@ -187,4 +201,20 @@ vary(
     narrow={"low": 0},
     wide={"low": -3},
 )
-vary("fp16", lambda n: n.op("STFT", n.input(1, 128, 1), n.const(16, np.int64), n.const(np.hanning(32))), stft={})
+vary(
+    "fp16",
+    lambda n, window: n.op("STFT", n.input(1, 128, 1), n.const(16, np.int64), window(n, np.hanning(32))),
+    stft={"window": Net.const},
+    stft_quantized_window={"window": Net.operand},
+)
+vary(
+    "pad-end",
+    lambda n: n.conv(
+        n.move("Slice", n.move("Pad", n.input(1, 16, 10, 12), n.ints(*[0, 0, 0, 4] * 2)), *map(n.ints, (4, 20, 3))),
+        16,
+        4,
+        1,
+        3,
+    ),
+    left_by_a_slice={},
+)

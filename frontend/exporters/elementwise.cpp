@@ -34,6 +34,13 @@ std::string write_prelu_on_matrix(GraphWriter& w) {
   return write_reshape(w, w.requantize(w.emit("PRelu", {x, w.input(1)}), matrix), matrix.shape, output.shape);
 }
 
+// At 16 bits, HTP merges Min(x, constant) and a later Max(x, constant) into a wrong clamp, even across a Transpose. It
+// leaves alone a Min whose constant comes first.
+Names bound_first_at_16_bits(std::string x, std::string bound, const TensorType& result) {
+  if (result.encoding && size_of(result.dtype) == 2) return {std::move(bound), std::move(x)};
+  return {std::move(x), std::move(bound)};
+}
+
 Names write_binary(const ops::Binary& op, GraphWriter& w) {
   using enum ops::Binary::Kind;
   if (op.kind == kPrelu && needs_matrix_form(w)) return {write_prelu_on_matrix(w)};
@@ -41,6 +48,9 @@ Names write_binary(const ops::Binary& op, GraphWriter& w) {
   switch (op.kind) {
     case kFMod:
       return {w.emit("Mod", inputs, {{"fmod", int64_t{1}}})};
+    case kMin:
+      if (w.constant_input(1) == nullptr || w.input_type(1).elements() > 1) break;
+      return {w.emit("Min", bound_first_at_16_bits(inputs[0], inputs[1], w.output_type()))};
     case kNotEqual:
       return {w.emit("Not", {w.emit("Equal", inputs)})};
     case kGreaterEqual:
@@ -116,11 +126,12 @@ Names write_dynamic_quantize(const ops::DynamicQuantizeLinear& /*unused*/, Graph
   return w.emit_all("DynamicQuantizeLinear", w.inputs(), 3);
 }
 
-// A bound that is left out of a Clip is the largest finite number, which would turn an infinity into that.
-std::string write_float_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds) {
+// A bound that is left out of a Clip is the largest finite number, which would turn an infinity into that. At rank 5
+// HTP has no float Max or Min, so there the infinite bound is written out.
+std::string write_float_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds, int64_t rank) {
   if (bounds == ops::Bounds::relu()) return w.emit("Relu", {x});
-  if (bounds.max == ops::Bounds::kInfinity) return w.emit("Max", {x, w.scalar(bounds.min)});
-  if (bounds.min == -ops::Bounds::kInfinity) return w.emit("Min", {x, w.scalar(bounds.max)});
+  if (rank < 5 && bounds.max == ops::Bounds::kInfinity) return w.emit("Max", {x, w.scalar(bounds.min)});
+  if (rank < 5 && bounds.min == -ops::Bounds::kInfinity) return w.emit("Min", {x, w.scalar(bounds.max)});
   return w.emit("Clip", {x, w.scalar(bounds.min), w.scalar(bounds.max)});
 }
 
@@ -132,15 +143,19 @@ std::string write_clamp(GraphWriter& w, std::string x, const ops::Bounds& bounds
                         const std::optional<Encoding>& unclamped) {
   if (bounds.is_unbounded()) return x;
   if (!type.encoding || !type.encoding->is_per_tensor() || !type.encoding->round_trips()) {
-    return write_float_clamp(w, x, bounds);
+    return write_float_clamp(w, x, bounds, type.rank());
   }
   const Encoding& encoding = *type.encoding;
   bool is_closed = unclamped.has_value();  // Whether `x` comes out of a DQ.
-  const auto apply = [&](const char* op_type, float bound) {
+  const auto apply = [&](const std::string& op_type, float bound) {
     if (!is_closed) x = w.requantize(x, type);
     const bool is_relu = bounds == ops::Bounds::relu() && (!is_closed || unclamped == encoding);
-    x = is_relu ? w.emit("Relu", {x})
-                : w.emit(op_type, {x, w.constant(Tensor::from_floats({type.dtype, {}, encoding}, {&bound, 1}))});
+    if (is_relu) {
+      x = w.emit("Relu", {x});
+    } else {
+      const std::string limit = w.constant(Tensor::from_floats({type.dtype, {}, encoding}, {&bound, 1}));
+      x = w.emit(op_type, op_type == "Min" ? bound_first_at_16_bits(x, limit, type) : Names{x, limit});
+    }
     is_closed = false;
   };
   if (encoding.quantize(bounds.min) > encoding.min()) apply("Max", bounds.min);

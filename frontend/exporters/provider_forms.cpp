@@ -61,6 +61,12 @@ void slice_before_transposing(Graph& graph) {
 
 }  // namespace
 
+ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
+                   const std::optional<Encoding>& encoding) {
+  const std::string name = fmt::format("{}/{}", served.sources.empty() ? "" : served.sources[0], op.label());
+  return graph.add(op, std::move(inputs), {name}, encoding);
+}
+
 void rewrite_as(Graph& graph, const Node& node, const Op& op, std::vector<ValueId> inputs) {
   const ValueId old_result = node.output();
   const ValueId result = graph.add(op, std::move(inputs), node.sources, graph.encoding(old_result));

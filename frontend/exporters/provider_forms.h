@@ -4,6 +4,10 @@
 
 namespace npuc::frontend {
 
+// Named after the node that it serves, which keeps its own name.
+ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
+                   const std::optional<Encoding>& encoding = {});
+
 // The new node's result takes the place and the names of the old one's.
 void rewrite_as(Graph& graph, const Node& node, const Op& op, std::vector<ValueId> inputs);
 

@@ -6,6 +6,7 @@
 
 #include "frontend/exporters/exporters.h"
 #include "frontend/exporters/provider_forms.h"
+#include "frontend/exporters/short_kernels.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/movement.h"
@@ -17,13 +18,6 @@ namespace npuc::frontend {
 namespace {
 
 using Kind = ops::Binary::Kind;
-
-// Named after the node that it serves, which keeps its own name.
-ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
-                   const std::optional<Encoding>& encoding = {}) {
-  const std::string name = fmt::format("{}/{}", served.sources.empty() ? "" : served.sources[0], op.label());
-  return graph.add(op, std::move(inputs), {name}, encoding);
-}
 
 void replace_constant(Graph& graph, Use use, Tensor tensor) {
   const ValueId old_value = graph.node(use.node).input(use.slot);
@@ -152,13 +146,22 @@ void trim_slope(Graph& graph, const Node& node) {
   rewrite_as(graph, node, node.op, {node.input(0), trimmed});
 }
 
+// The compiler merges a Slice into the Pad that it reads.
+bool loses_its_begin(const Graph& graph, const Node& node, const ops::Pad& pad) {
+  return pad.begin.size() > 2 && std::ranges::any_of(graph.uses(node.output()), [&](Use use) {
+           const auto* slice = graph.node(use.node).op.get_if<ops::Slice>();
+           return slice != nullptr && slice->starts.back() >= pad.begin.back();
+         });
+}
+
 // A Pad that grows the last axis only at its end leaves garbage, if it or a neighbour that the compiler merges it with
 // changes another axis too. On a matrix between Reshapes it is right.
 void pad_last_axis_alone(Graph& graph, const Node& node) {
   const auto* pad = node.op.get_if<ops::Pad>();
   const TensorType output = graph.type(node.output());
   if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || output.rank() < 2) return;
-  if (pad->begin.back() != 0 || pad->end.back() == 0 || graph.type(node.input()).elements() == 0) return;
+  if (pad->end.back() == 0 || graph.type(node.input()).elements() == 0) return;
+  if (pad->begin.back() != 0 && !loses_its_begin(graph, node, *pad)) return;
   if (output.encoding && !(output.encoding->is_per_tensor() && output.encoding->round_trips())) return;
   const auto add = [&](const Op& op, ValueId x) { return add_helper(graph, node, op, {x}, output.encoding); };
 
@@ -231,8 +234,9 @@ void stride_by_slicing(Graph& graph, const Node& node) {
 }  // namespace
 
 void work_around_htp_faults(Graph& graph) {
-  for (const auto mend : {wrap_indices, make_weight_signed, widen_weight, trim_slope, pad_outside_pool,
-                          pad_last_axis_alone, reduce_long_axes_only, drop_unused_depth_stride, stride_by_slicing}) {
+  for (const auto mend :
+       {wrap_indices, make_weight_signed, widen_weight, shorten_16_bit_kernel, trim_slope, pad_outside_pool,
+        pad_last_axis_alone, reduce_long_axes_only, drop_unused_depth_stride, stride_by_slicing}) {
     for (const NodeId id : graph.sorted_nodes()) mend(graph, graph.node(id));
   }
 }

@@ -47,8 +47,7 @@ Finding one_tap_depthwise(const Candidate& c) {
   const TensorType& weight = c.input(1);
   if (element_count(ops::kernel_size(weight.shape, c.node.op.is_channels_last())) != 1) return std::nullopt;
   if (c.arithmetic == Arithmetic::kQuantized8) return found_if(c.target.arch < 73, "one tap on v{}", c.target.arch);
-  const bool has_8_bit_channels = weight.encoding && weight.encoding->is_per_axis() && size_of(weight.dtype) == 1;
-  return found_if(c.arithmetic == Arithmetic::kQuantized16 && has_8_bit_channels, "one tap at 16 bits");
+  return found_if(c.arithmetic == Arithmetic::kQuantized16, "one tap at 16 bits");
 }
 
 Finding float_padding_past_kernel(const Candidate& c) {
@@ -151,8 +150,7 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = dilated_strided_groups},
     {.id = "depthwise-taps",
      .ops = "Conv",
-     .requirement = "A depthwise kernel has more than one tap at 8 bits before v73, and at 16 bits if its weight has "
-                    "up to 8 bits and per-axis scales",
+     .requirement = "A depthwise kernel has more than one tap at 8 bits before v73, and always at 16 bits",
      .advice = "Make the weight a constant, so that the kernel can be lengthened",
      .check = one_tap_depthwise},
     {.id = "conv-padding",

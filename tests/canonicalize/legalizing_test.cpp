@@ -53,14 +53,16 @@ TEST(EvenDeconv3d, MovesTheOddStrideAndSlicesUnevenPads) {
   }
 }
 
-TEST(DilateKernel, An8BitDepthwiseKernelOfOneTapGetsASecond) {
-  GraphBuilder b;
-  const ops::Conv conv{{{1, 2}, {1, 1}, {0, 1}, {0, 0}}, 3};
-  const ValueId y = b.op(conv, {b.input({1, 3, 4, 5}, u8()), b.random({3, 1, 1, 1}, u8(0.01F))}, u8());
+TEST(DilateKernel, AQuantizedDepthwiseKernelOfOneTapGetsASecond) {
+  for (const Encoding& encoding : {u8(), u16()}) {
+    GraphBuilder b;
+    const ops::Conv conv{{{1, 2}, {1, 1}, {0, 1}, {0, 0}}, 3};
+    const ValueId y = b.op(conv, {b.input({1, 3, 4, 5}, encoding), b.random({3, 1, 1, 1}, u8(0.01F))}, encoding);
 
-  const Outcome result = canonicalized(b.finish({y}));
+    const Outcome result = canonicalized(b.finish({y}));
 
-  EXPECT_EQ(result.graph.shape(result.only("Conv").input(1)), (Shape{3, 1, 1, 2}));
+    EXPECT_EQ(result.graph.shape(result.only("Conv").input(1)), (Shape{3, 1, 1, 2}));
+  }
 }
 
 Graph batch_norm(const Shape& shape, const std::vector<float>& gains) {

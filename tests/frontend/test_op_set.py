@@ -185,7 +185,6 @@ QUANTIZED = {
     "Resize.cubic": resize(2, 2, mode="cubic"),
     "GridSample": lambda n: n.op("GridSample", n.input(*IMAGE), unit(n, 1, 3, 3, 2)),
     "RoiAlign": roi_align,
-    "STFT": lambda n: n.op("STFT", n.input(1, 40, 1), n.const(4, np.int64), n.operand(np.hanning(8))),
     "shuffle.channels": shuffle(IMAGE, (1, 2, 2, 6, 8), (0, 2, 1, 3, 4), IMAGE),
     "shuffle.pixels": shuffle((2, 8, 3, 5), (2, 2, 2, 2, 3, 5), (0, 1, 4, 2, 5, 3), (2, 2, 6, 10)),
     "shuffle.windows": shuffle((2, 6, 8, 3), (2, 2, 3, 2, 4, 3), (0, 1, 3, 2, 4, 5), (8, 12, 3)),
@@ -193,6 +192,7 @@ QUANTIZED = {
 
 # Where these are quantized, they become a float island.
 ISLANDS = {
+    "STFT": lambda n: n.op("STFT", n.input(1, 40, 1), n.const(4, np.int64), n.operand(np.hanning(8))),
     **{f"{op}.many": many(op) for op in ("Sum", "Mean")},
     "ReduceL2": on("ReduceL2", ints=[(1,)]),
     "GroupNormalization": norm("GroupNormalization", [4], *IMAGE, num_groups=2),

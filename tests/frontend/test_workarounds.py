@@ -39,6 +39,13 @@ def test_the_end_of_the_last_axis_is_padded_on_a_matrix(bench, shape, pads, firs
     assert amounts == [first, [0, 0, 0, 3]]
 
 
+@pytest.mark.parametrize(("start", "last"), [(1, [0, 0, 2, 0, 0, 3]), (2, [0, 0, 0, 3])])
+def test_an_end_that_a_slice_leaves_alone_is_padded_on_a_matrix(bench, start, last):
+    text = "(float[2,3,4] x) => (float[2,3,?] y) { p = Pad(x, pads)  y = Slice(p, start, end, axis) }"
+    bench.matches(parse(text, pads=[0, 0, 2, 0, 0, 3], start=[start], end=[9], axis=[2]), None, "--strict")
+    assert onnx.numpy_helper.to_array(stored(bench, emitted(bench, "Pad")[-1].input[1])).tolist() == last
+
+
 @pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMin", "ReduceMean", "ReduceSum", "ReduceL2"])
 def test_a_reduction_leaves_out_axes_of_one_element(bench, op_type):
     bench.matches(*single(op_type, {"x": bench.random(2, 3, 1), "axes": [1, 2]}, keepdims=0), "--strict")
@@ -145,3 +152,66 @@ def test_an_8_bit_depthwise_convolution_leaves_odd_strides_to_a_slice(bench, ker
 def test_a_slope_has_no_leading_axes(bench):
     bench.matches(*single("PRelu", {"x": bench.random(2, 3, 4), "slope": bench.random(1, 1, 4)}), "--strict")
     assert stored(bench, emitted(bench, "PRelu")[0].input[1]).dims == [4]
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize(
+    ("op_type", "shape", "attributes", "kernel"),
+    [
+        ("Conv", [3, 4, 8, 8], "", [8, 8]),
+        ("Conv", [3, 4, 9, 19], "<pads = [4, 0, 3, 9]>", [5, 7]),
+        ("Conv", [3, 4, 1, 16], "<strides = [1, 2]>", [1, 16]),
+        ("Conv", [3, 4, 1, 17], "<strides = [1, 2]>", [1, 9]),
+        ("Conv", [3, 4, 1, 9], "<strides = [2, 2]>", [1, 5]),
+        ("Conv", [3, 4, 2, 3], "<dilations = [3, 2], strides = [1, 2], pads = [1, 0, 0, 2]>", [1, 1]),
+        ("Conv", [3, 4, 1, 3], "<dilations = [2, 1]>", [1, 3]),
+        ("Conv", [6, 2, 3, 11], "<group = 2, dilations = [2, 1]>", [1, 6]),
+        ("Conv", [4, 1, 1, 15], "<group = 4, pads = [0, 7, 0, 7]>", [1, 8]),
+        ("ConvTranspose", [4, 3, 1, 16], "<strides = [1, 2]>", [1, 16]),
+        ("ConvTranspose", [4, 3, 9, 19], "<strides = [1, 2], pads = [1, 2, 0, 3], output_padding = [0, 1]>", [5, 10]),
+        ("ConvTranspose", [4, 3, 1, 11], "<group = 2>", [1, 6]),
+    ],
+)
+def test_a_16_bit_kernel_is_short_and_dense(bench, op_type, shape, attributes, kernel, is_constant):
+    edge, stored_weight = ("", "") if is_constant else (f", float{shape} u", "w = QuantizeLinear(u, ws, wz)")
+    model = parse(
+        f"""(float[2,4,11,24] x {edge}) => (float[?,?,?,?] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+            {stored_weight}  v = DequantizeLinear(w, ws, wz)
+            c = {op_type} {attributes} (d, v)  r = QuantizeLinear(c, t, z)  y = DequantizeLinear(r, t, z) }}""",
+        s=np.float32(2**-12),
+        t=np.float32(2**-6),
+        z=np.uint16(30000),
+        ws=np.float32(2**-13),
+        wz=np.uint16(32768),
+        **({"w": bench.integers(np.uint16, *shape)} if is_constant else {}),
+    )
+    bench.matches(model, None, "--strict", atol=2**-6)
+    (conv,) = emitted(bench, op_type)
+    assert helper.get_node_attr_value(conv, "kernel_shape") == kernel
+    assert "dilations" not in [attribute.name for attribute in conv.attribute]
+
+
+@pytest.mark.parametrize("clamp", ["Min(d, h)", 'Clip(d, "", one)'])
+@pytest.mark.parametrize(("zero", "bound_slot"), [(np.uint8(128), 1), (np.uint16(32768), 0)])
+def test_a_16_bit_min_has_its_bound_first(bench, clamp, zero, bound_slot):
+    model = parse(
+        f"""(float[4,8] x) => (float[4,8] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  h = DequantizeLinear(high, s, z)
+            c = {clamp}  r = QuantizeLinear(c, s, z)  y = DequantizeLinear(r, s, z) }}""",
+        s=np.float32(2**-5),
+        z=zero,
+        high=zero + zero.dtype.type(32),
+        one=np.float32(1),
+    )
+    bench.matches(model, None, "--strict")
+    (node,) = emitted(bench, "Min")
+    (bound,) = [each for each in emitted(bench, "DequantizeLinear") if each.output[0] == node.input[bound_slot]]
+    assert onnx.numpy_helper.to_array(stored(bench, bound.input[0])) == int(zero) + 32
+
+
+@pytest.mark.parametrize("bounds", [{"low": np.float32(0.25)}, {"low": None, "high": np.float32(0.25)}])
+def test_a_float_clip_of_one_side_stays_a_clip_at_rank_5(bench, bounds):
+    x = bench.random(2, 3, 1, 2, 4)
+    bench.matches(*single("Clip", {"x": x} | bounds), "--strict")
+    assert [node.op_type for node in onnx.load(bench.legal).graph.node] == ["Clip"]

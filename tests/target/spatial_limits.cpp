@@ -31,8 +31,8 @@ Trial one_tap(std::string_view target) {
   return {ops::Conv{window(2), 4}, {image(2), constant(u8({4, 1, 1, 1}))}, target};
 }
 
-Trial one_tap_at_16_bits(const Encoding& weight) {
-  return {ops::Conv{window(2), 2}, {u16({1, 2, 8, 8}), constant(quantized(weight, {2, 1, 1, 1}))}};
+Trial depthwise_at_16_bits(const Encoding& weight, int64_t taps) {
+  return {ops::Conv{window(2), 2}, {u16({1, 2, 8, 8}), constant(quantized(weight, {2, 1, 1, taps}))}};
 }
 
 Trial transposed(const ops::Window& slide, int64_t output_padding = 0, int64_t groups = 1,
@@ -69,8 +69,10 @@ std::vector<Limit> spatial_limits() {
       {"depthwise-dilation", conv(window(2, 2, 2), 2), conv(window(2, 2, 2), 4, f32), "[2,2]"},
       {"depthwise-dilation", conv(window(2, 2, 2), 1, u16), conv(window(2, 2, 2), 2, u16), "[2,2]"},
       {"depthwise-taps", one_tap("v73"), one_tap("v68"), "one tap"},
-      {"depthwise-taps", one_tap_at_16_bits(symmetric(DataType::kInt8)),
-       one_tap_at_16_bits(Encoding::per_axis(DataType::kInt8, {1, 2}, 0)), "one tap at 16 bits"},
+      {"depthwise-taps", depthwise_at_16_bits(symmetric(DataType::kInt8), 2),
+       depthwise_at_16_bits(symmetric(DataType::kInt8), 1), "one tap at 16 bits"},
+      {"depthwise-taps", depthwise_at_16_bits(symmetric(DataType::kInt16), 2),
+       depthwise_at_16_bits(symmetric(DataType::kInt16), 1), "one tap at 16 bits"},
       {"conv-padding", conv(window(2, 1, 1, 1), 1, f32), conv(window(2, 1, 1, 2), 1, f32), "a pad of 2"},
       {"transposed-dilation", transposed(window(2)), transposed(window(2, 1, 2)), "[2,2]"},
       {"transposed-output-padding", transposed(window(2, 2, 1, 1), 1), transposed(window(2, 2), 1), "pads [0,0]"},
