@@ -71,6 +71,12 @@ vary(
 )
 vary("depthwise-taps", lambda n: norm(n, "BatchNormalization", (1, 40, 8, 8), 40), batch_norm={})
 vary("conv-padding", conv, inside={"pads": [2] * 4}, past={"pads": [3] * 4}, pointwise={"kernel": 1, "pads": [2] * 4})
+vary(
+    "transposed-bias",
+    lambda n: n.op("Add", n.deconv(n.input(*IMAGE), 4, 3, 2, 2, bias=False), n.operand(n.random(3, 1, 1))),
+    [*FLOAT, *QUANTIZED, "u8asym"],
+    added_later={},
+)
 vary("transposed-dilation", deconv, plain={}, dilated={"dilations": [2, 2]})
 vary(
     "transposed-output-padding",

@@ -151,6 +151,12 @@ vary(
     one={"size": 1},
     two={"size": 2},
 )
+vary(
+    "gather-rank",
+    lambda n, axis, indices: n.move("Gather", n.input(2, 3, 4, 3), indices(n), axis=axis),
+    constant={"axis": 2, "indices": lambda n: n.const([[0, 1], [3, 0]], np.int64)},
+    variable={"axis": 0, "indices": lambda n: integers(n, [2, 2], 2)},
+)
 
 
 def from_the_end(n: Net, op_type: str, shape: Sequence[int], dtype: type = np.int64) -> str:

@@ -105,6 +105,42 @@ void wrap_indices(Graph& graph, const Node& node) {
   graph.set_input({node.id, 1}, add_helper(graph, node, ops::Select{}, {is_negative, from_end, indices}));
 }
 
+// A Gather that reaches rank 5 through indices of several axes is refused or miscomputed.
+void flatten_indices(Graph& graph, const Node& node) {
+  if (!node.op.is<ops::Gather>()) return;
+  const TensorType output = graph.type(node.output());
+  const TensorType indices = graph.type(node.input(1));
+  if (output.rank() != 5 || indices.rank() < 2 || output.elements() == 0) return;
+  if (output.encoding && !(output.encoding->is_per_tensor() && output.encoding->round_trips())) return;
+  const Shape row = {indices.elements()};
+  const Tensor* constant = graph.constant(node.input(1));
+  const ValueId flat = constant == nullptr
+                           ? add_helper(graph, node, ops::Reshape{row}, {node.input(1)})
+                           : graph.add_constant(Tensor::from_integers({indices.dtype, row}, constant->to_integers()));
+  const ValueId gathered = add_helper(graph, node, node.op, {node.input(0), flat}, output.encoding);
+  rewrite_as(graph, node, ops::Reshape{output.shape}, {gathered});
+}
+
+// Ops in between count for nothing, since the compiler looks past many.
+bool follows_transposed_conv(const Graph& graph, ValueId value) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const Node* producer = graph.producer(value);
+    if (producer == nullptr || producer->inputs.empty()) return false;
+    if (ops::is_weighted(producer->op)) return producer->op.is<ops::ConvTranspose>();
+    value = producer->input(graph.constant(producer->input(0)) != nullptr ? producer->inputs.size() - 1 : 0);
+  }
+  return false;
+}
+
+// A constant that is added after a quantized ConvTranspose is folded into its bias, wrongly, unless it comes first.
+void put_addend_first(Graph& graph, const Node& node) {
+  const auto* binary = node.op.get_if<ops::Binary>();
+  if (binary == nullptr || binary->kind != Kind::kAdd || !graph.encoding(node.output())) return;
+  if (graph.constant(node.input(1)) == nullptr || !follows_transposed_conv(graph, node.input(0))) return;
+  rewrite_as(graph, node, node.op, {node.input(1), node.input(0)});
+}
+
 // Unsigned weights are miscomputed in blocks, as MatMulNBits has them. With 4 bits, or 16 and per-axis scales, they are
 // refused.
 void make_weight_signed(Graph& graph, const Node& node) {
@@ -234,9 +270,9 @@ void stride_by_slicing(Graph& graph, const Node& node) {
 }  // namespace
 
 void work_around_htp_faults(Graph& graph) {
-  for (const auto mend :
-       {wrap_indices, make_weight_signed, widen_weight, shorten_16_bit_kernel, trim_slope, pad_outside_pool,
-        pad_last_axis_alone, reduce_long_axes_only, drop_unused_depth_stride, stride_by_slicing}) {
+  for (const auto mend : {flatten_indices, wrap_indices, put_addend_first, make_weight_signed, widen_weight,
+                          shorten_16_bit_kernel, trim_slope, pad_outside_pool, pad_last_axis_alone,
+                          reduce_long_axes_only, drop_unused_depth_stride, stride_by_slicing}) {
     for (const NodeId id : graph.sorted_nodes()) mend(graph, graph.node(id));
   }
 }

@@ -215,3 +215,43 @@ def test_a_float_clip_of_one_side_stays_a_clip_at_rank_5(bench, bounds):
     x = bench.random(2, 3, 1, 2, 4)
     bench.matches(*single("Clip", {"x": x} | bounds), "--strict")
     assert [node.op_type for node in onnx.load(bench.legal).graph.node] == ["Clip"]
+
+
+@pytest.mark.parametrize("fed", [("x",), ("x", "i")])
+def test_a_gather_reaches_rank_5_by_a_reshape(bench, fed):
+    model = parse(
+        f"""(float[2,3,4,3] x {", int64[2,2] i" * ("i" in fed)}) => (float[2,3,2,2,3] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+            g = Gather <axis = 2> (d, i)  r = QuantizeLinear(g, s, z)  y = DequantizeLinear(r, s, z) }}""",
+        s=np.float32(2**-5),
+        z=np.uint8(128),
+        **({} if "i" in fed else {"i": [[0, -1], [2, 0]]}),
+    )
+    feeds = {"x": bench.random(2, 3, 4, 3), "i": np.int64([[0, -1], [2, 0]])}
+    feeds = {name: feeds[name] for name in fed}
+    bench.matches(model, feeds, "--strict")
+    legal, (node,) = onnx.load(bench.legal), emitted(bench, "Gather")
+    legal.graph.output.append(helper.make_empty_tensor_value_info(node.output[0]))
+    assert evaluate(legal, feeds)[node.output[0]].shape == (2, 3, 4, 3)
+
+
+@pytest.mark.parametrize(("op_type", "slot"), [("Conv", 1), ("ConvTranspose", 0)])
+@pytest.mark.parametrize("size", ["2", "2,2"])  # A 1-D convolution is followed by a Squeeze.
+def test_a_constant_added_after_a_transposed_convolution_comes_first(bench, op_type, slot, size):
+    ones = [1] * len(size.split(","))
+    model = parse(
+        f"""(float[1,3,{size}] x) => (float[1,3,{size}] y) {{
+            q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(w, ws)
+            c = {op_type}(d, v)  cq = QuantizeLinear(c, s, z)  cd = DequantizeLinear(cq, s, z)
+            k = DequantizeLinear(addend, s, z)
+            a = Add(cd, k)  r = QuantizeLinear(a, s, z)  y = DequantizeLinear(r, s, z) }}""",
+        s=np.float32(2**-5),
+        z=np.uint8(128),
+        w=bench.integers(np.int8, 3, 3, *ones),
+        ws=np.float32(2**-8),
+        addend=np.uint8([100, 140, 150]).reshape(3, *ones),
+    )
+    bench.matches(model, None, "--strict")
+    (node,) = emitted(bench, "Add")
+    (addend,) = [each for each in emitted(bench, "DequantizeLinear") if each.output[0] == node.input[slot]]
+    assert onnx.numpy_helper.to_array(stored(bench, addend.input[0])).ravel().tolist() == [100, 140, 150]
