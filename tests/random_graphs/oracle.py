@@ -48,11 +48,19 @@ def named_as(model, tensors, encoded):
     """Both by their names in npuc's ONNX, which may give that of a real tensor to its stored integers."""
     tensors = {name: values for name, values in tensors.items() if not MADE_UP_NAME.search(name)}
     encoded = dict(encoded)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in model.graph.node:
         if node.op_type == "DequantizeLinear" and node.output[0] not in tensors:
             stored, real = node.input[0], node.output[0]
             if stored in encoded and stored in tensors and tensors[stored].dtype.kind == "f":
-                tensors[real], encoded[real] = tensors[stored], encoded[stored]
+                scale, zero = (numpy_helper.to_array(constants[name]) for name in node.input[1:])
+                if not np.isclose(scale.max(), encoded[stored], atol=0):
+                    continue  # The integers are read at another scale than they were written at.
+                # The run gives the float tensor if it holds that too, and that has not saturated.
+                limits = np.iinfo(zero.dtype)
+                ends = [(end - int(zero.flat[0])) * scale.max() for end in (limits.min, limits.max)]
+                values = tensors[stored] if scale.ndim else np.asarray(np.clip(tensors[stored], *ends), np.float32)
+                tensors[real], encoded[real] = values, encoded[stored]
     return tensors, encoded
 
 
