@@ -5,6 +5,7 @@
 #include "api/runtime/internal.h"
 #include "ir/footprint.h"
 #include "ir/ops/conversion.h"
+#include "ir/ops/sampling.h"
 #include "ir/ops/weighted.h"
 #include "npuc/session.h"
 #include "pipeline/seeded_input.h"
@@ -37,7 +38,12 @@ bool is_quick(const CompiledModel& model) {
   const Graph& graph = context_of(model).graphs[0].graph;
   double work = static_cast<double>(activation_bytes(graph));
   for (const NodeId id : graph.sorted_nodes()) {
-    work += static_cast<double>(ops::multiply_adds(graph.node(id).op, graph.signature(graph.node(id))));
+    const Node& node = graph.node(id);
+    work += static_cast<double>(ops::multiply_adds(node.op, graph.signature(node)));
+    if (const auto* align = node.op.get_if<ops::RoiAlign>()) {
+      const auto points = static_cast<double>(align->sampling_ratio);
+      work += points * points * static_cast<double>(graph.type(node.output()).elements());
+    }
   }
   return work < 1e6;
 }
