@@ -64,12 +64,10 @@ Tensor every_stored_value(const TensorType& type) {
 Tensor tabulate(const Op& op, std::vector<Tensor> operands, const TensorType& result) {
   TensorType table{result.dtype, {1}, result.encoding};
   for (Tensor& operand : operands) {
+    // Before its shape changes, since the encoding may name an axis.
+    if (operand.type.elements() == 1 && operand.type.encoding) operand = Tensor::of({1}, operand.to_floats());
     operand.type.shape = {operand.type.elements()};
-    if (operand.type.elements() > 1) {
-      table.shape = operand.type.shape;
-    } else if (operand.type.encoding) {
-      operand = Tensor::of({1}, operand.to_floats());
-    }
+    if (operand.type.elements() > 1) table.shape = operand.type.shape;
   }
   return evaluate(op, operands, {&table, 1})[0];
 }
