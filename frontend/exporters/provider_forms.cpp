@@ -61,6 +61,10 @@ void slice_before_transposing(Graph& graph) {
 
 }  // namespace
 
+bool moves_exactly(const TensorType& type) {
+  return !type.encoding || (type.encoding->is_per_tensor() && type.encoding->round_trips());
+}
+
 ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
                    const std::optional<Encoding>& encoding) {
   const std::string name = fmt::format("{}/{}", served.sources.empty() ? "" : served.sources[0], op.label());

@@ -4,6 +4,9 @@
 
 namespace npuc::frontend {
 
+// Whether a helper that only moves its elements can keep its encoding, if it has one, and change no value.
+bool moves_exactly(const TensorType& type);
+
 // Named after the node that it serves, which keeps its own name.
 ValueId add_helper(Graph& graph, const Node& served, const Op& op, std::vector<ValueId> inputs,
                    const std::optional<Encoding>& encoding = {});

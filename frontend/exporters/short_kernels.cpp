@@ -6,13 +6,12 @@
 #include "frontend/exporters/provider_forms.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/weighted.h"
+#include "support/checked.h"
 
 namespace npuc::frontend {
 namespace {
 
 constexpr int64_t kMostTaps = 8;
-
-int64_t parts_in(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
 // Stretches of one axis of a rank-4 tensor, which read as zero beyond its ends. They are joined along `channel_axis`,
 // within each of its `groups`.
@@ -108,9 +107,9 @@ void shorten(Graph& graph, const Node& node, ops::Conv conv) {
     // A stride does not always help a depthwise kernel, or one that strides on both axes without tiling the image.
     const bool stride_counts = !is_depthwise && (window.strides[1 - axis] == 1 || kernel == window.strides);
     const int64_t parts =
-        dilation > 1 ? kernel[axis] : parts_in(kernel[axis], kMostTaps * (stride_counts ? stride : 1));
+        dilation > 1 ? kernel[axis] : ceil_div(kernel[axis], kMostTaps * (stride_counts ? stride : 1));
     if (parts == 1) continue;
-    const int64_t taps = parts_in(kernel[axis], parts);
+    const int64_t taps = ceil_div(kernel[axis], parts);
     const Ints starts = multiples(parts, taps * dilation, -window.pads_begin[axis]);
     stack_operands(graph, node, inputs, {axis + 2, starts, (output[axis + 2] - 1) * stride + taps, 1, conv.groups},
                    {axis + 2, multiples(parts, taps), taps, 1, 1});
@@ -128,9 +127,9 @@ void shorten(Graph& graph, const Node& node, ops::ConvTranspose conv) {
   std::vector<ValueId> inputs = node.inputs;
   for (const int64_t axis : {0, 1}) {
     const int64_t stride = conv.window.strides[axis];
-    const int64_t parts = parts_in(kernel[axis], kMostTaps * stride);
+    const int64_t parts = ceil_div(kernel[axis], kMostTaps * stride);
     if (parts == 1) continue;
-    const int64_t delay = parts_in(kernel[axis], parts * stride);
+    const int64_t delay = ceil_div(kernel[axis], parts * stride);
     const int64_t taps = delay * stride;
     stack_operands(graph, node, inputs,
                    {axis + 2, multiples(parts, -delay), input[axis + 2] + (parts - 1) * delay, 1, conv.groups},
@@ -140,9 +139,7 @@ void shorten(Graph& graph, const Node& node, ops::ConvTranspose conv) {
   if (inputs != node.inputs) rewrite_as(graph, node, conv, inputs);
 }
 
-bool can_be_moved(const TensorType& type) {
-  return type.elements() > 0 && type.encoding && type.encoding->is_per_tensor() && type.encoding->round_trips();
-}
+bool can_be_moved(const TensorType& type) { return type.elements() > 0 && type.encoding && moves_exactly(type); }
 
 bool can_move_weight(const Graph& graph, const Node& node) {
   const TensorType& weight = graph.type(node.input(1));

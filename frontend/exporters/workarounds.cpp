@@ -49,7 +49,7 @@ void pad_outside_pool(Graph& graph, const Node& node) {
   const TensorType input = graph.type(node.input());
   const TensorType output = graph.type(node.output());
   if (std::ranges::max(output.shape) > kLongestAxis || input.elements() == 0) return;
-  if (input.encoding && !(input.encoding->is_per_tensor() && input.encoding->round_trips())) return;
+  if (!moves_exactly(input)) return;
 
   const Shape spatial(input.shape.begin() + 2, input.shape.end());
   const ops::Window window = pool->window_without_ceil_mode(spatial);
@@ -111,7 +111,7 @@ void flatten_indices(Graph& graph, const Node& node) {
   const TensorType output = graph.type(node.output());
   const TensorType indices = graph.type(node.input(1));
   if (output.rank() != 5 || indices.rank() < 2 || output.elements() == 0) return;
-  if (output.encoding && !(output.encoding->is_per_tensor() && output.encoding->round_trips())) return;
+  if (!moves_exactly(output)) return;
   const Shape row = {indices.elements()};
   const Tensor* constant = graph.constant(node.input(1));
   const ValueId flat = constant == nullptr
@@ -198,7 +198,7 @@ void pad_last_axis_alone(Graph& graph, const Node& node) {
   if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || output.rank() < 2) return;
   if (pad->end.back() == 0 || graph.type(node.input()).elements() == 0) return;
   if (pad->begin.back() != 0 && !loses_its_begin(graph, node, *pad)) return;
-  if (output.encoding && !(output.encoding->is_per_tensor() && output.encoding->round_trips())) return;
+  if (!moves_exactly(output)) return;
   const auto add = [&](const Op& op, ValueId x) { return add_helper(graph, node, op, {x}, output.encoding); };
 
   ops::Pad others = *pad;
@@ -234,7 +234,7 @@ void drop_unused_depth_stride(Graph& graph, const Node& node) {
   ops::Window& window = conv.window;
   if (window.rank() != 3 || window.strides[0] == 1 || graph.shape(node.output())[2] != 1) return;
   const TensorType input = graph.type(node.input());
-  if (input.encoding && !(input.encoding->is_per_tensor() && input.encoding->round_trips())) return;
+  if (!moves_exactly(input)) return;
   const int64_t extent = window.extent(0, graph.shape(node.input(1))[2]);
   const int64_t depth = std::min(input.shape[2], extent - window.pads_begin[0]);
   if (depth <= 0) return;
@@ -254,7 +254,7 @@ void stride_by_slicing(Graph& graph, const Node& node) {
   const TensorType output = graph.type(node.output());
   const Shape& weight = graph.shape(node.input(1));
   if (conv.window.rank() != 2 || weight[1] != 1 || weight[0] != conv.groups || size_of(output.dtype) != 1) return;
-  if (!output.encoding || !output.encoding->is_per_tensor() || !output.encoding->round_trips()) return;
+  if (!output.encoding || !moves_exactly(output)) return;
   const Ints strides = conv.window.strides;
   const bool is_narrow = std::min(weight[2], weight[3]) < 3 && conv.groups > 1;
   if (strides == Ints{2, 2} ? !is_narrow : std::ranges::max(strides) <= 2 || strides == Ints{3, 3}) return;

@@ -18,6 +18,11 @@ def stored(bench, name):
     return tensor
 
 
+def integers_behind(bench, name):
+    (node,) = [node for node in emitted(bench, "DequantizeLinear") if node.output[0] == name]
+    return onnx.numpy_helper.to_array(stored(bench, node.input[0]))
+
+
 @pytest.mark.parametrize("ceil_mode", [0, 1])
 @pytest.mark.parametrize(
     ("op_type", "attributes"), [("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}), ("LpPool", {})]
@@ -206,8 +211,7 @@ def test_a_16_bit_min_has_its_bound_first(bench, clamp, zero, bound_slot):
     )
     bench.matches(model, None, "--strict")
     (node,) = emitted(bench, "Min")
-    (bound,) = [each for each in emitted(bench, "DequantizeLinear") if each.output[0] == node.input[bound_slot]]
-    assert onnx.numpy_helper.to_array(stored(bench, bound.input[0])) == int(zero) + 32
+    assert integers_behind(bench, node.input[bound_slot]) == int(zero) + 32
 
 
 @pytest.mark.parametrize("bounds", [{"low": np.float32(0.25)}, {"low": None, "high": np.float32(0.25)}])
@@ -253,5 +257,4 @@ def test_a_constant_added_after_a_transposed_convolution_comes_first(bench, op_t
     )
     bench.matches(model, None, "--strict")
     (node,) = emitted(bench, "Add")
-    (addend,) = [each for each in emitted(bench, "DequantizeLinear") if each.output[0] == node.input[slot]]
-    assert onnx.numpy_helper.to_array(stored(bench, addend.input[0])).ravel().tolist() == [100, 140, 150]
+    assert integers_behind(bench, node.input[slot]).ravel().tolist() == [100, 140, 150]
