@@ -9,22 +9,21 @@ if(SKBUILD)  # The build is pip's.
   set(NPUC_BUILD_TESTS OFF)
 endif()
 
-include(cmake/prerequisites.cmake)
-include(cmake/toolchain.cmake)
-include(cmake/dependencies.cmake)
-include(cmake/modules.cmake)
+include(scripts/cmake/prerequisites.cmake)
+include(scripts/cmake/toolchain.cmake)
+include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/modules.cmake)
 
 # Lowest first. docs/architecture.md says what each may include.
-foreach(folder IN ITEMS support ir rewrite target kernels frontend quant canonicalize delegate serializer interpreter tensor_io
-                        pipeline validate calibrate api cli)
+foreach(folder IN ITEMS core frontend quant canonicalize delegate serializer runtime validate api)
   add_subdirectory(${folder})
 endforeach()
 
 if(NPUC_PYTHON)
-  add_subdirectory(python)
+  add_subdirectory(api/python python)
 endif()
 if(NOT SKBUILD)
-  include(cmake/install.cmake)
+  include(scripts/cmake/install.cmake)
 endif()
 
 if(NPUC_BUILD_TESTS)

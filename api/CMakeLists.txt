@@ -1,3 +1,5 @@
+add_subdirectory(pipeline)
 add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(data)
+add_subdirectory(cli)

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "canonicalize/matching.h"
-#include "ir/ops/normalization.h"
+#include "core/ir/ops/normalization.h"
 
 namespace npuc::canonical {
 namespace {

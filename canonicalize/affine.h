@@ -3,7 +3,7 @@
 #include <variant>
 #include <vector>
 
-#include "rewrite/rewrite.h"
+#include "core/rewrite/rewrite.h"
 
 namespace npuc::canonical {
 

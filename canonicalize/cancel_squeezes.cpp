@@ -2,9 +2,9 @@
 // meet and cancel. Exact.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/weighted.h"
-#include "rewrite/axis_sweep.h"
-#include "support/text.h"
+#include "core/ir/ops/weighted.h"
+#include "core/rewrite/axis_sweep.h"
+#include "core/support/text.h"
 
 namespace npuc::canonical {
 

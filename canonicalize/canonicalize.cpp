@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "canonicalize/rewrites.h"
+#include "core/rewrite/views.h"
 #include "quant/rewrites.h"
-#include "rewrite/views.h"
 
 namespace npuc {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "rewrite/pass.h"
-#include "target/target.h"
+#include "core/rewrite/pass.h"
+#include "delegate/target/target.h"
 
 namespace npuc {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
 namespace {

@@ -6,7 +6,7 @@
 #include "canonicalize/affine.h"
 #include "canonicalize/matching.h"
 #include "canonicalize/rewrites.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
 namespace {

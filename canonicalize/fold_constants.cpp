@@ -2,13 +2,13 @@
 // through ops that only select from it, so a weight that the model transposes or slices keeps its integers.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "kernels/evaluate.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
+#include "core/rewrite/views.h"
+#include "core/support/text.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
-#include "rewrite/views.h"
-#include "support/text.h"
+#include "runtime/kernels/evaluate.h"
 
 namespace npuc::canonical {
 namespace {

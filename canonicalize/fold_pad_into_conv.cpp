@@ -1,8 +1,8 @@
 // Conv(Pad(x)) becomes Conv(x) with wider padding. Exact, because Conv pads with zero itself.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
 
 namespace npuc::canonical {

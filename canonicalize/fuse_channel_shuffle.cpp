@@ -2,9 +2,9 @@
 // Transposes around it in a channels-last graph. Exact.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/shuffle.h"
-#include "rewrite/views.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/shuffle.h"
+#include "core/rewrite/views.h"
 
 namespace npuc::canonical {
 

@@ -4,7 +4,7 @@
 
 #include "canonicalize/matching.h"
 #include "canonicalize/rewrites.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
 
 namespace npuc::canonical {

@@ -6,9 +6,9 @@
 
 #include "canonicalize/matching.h"
 #include "canonicalize/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/reduction.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/reduction.h"
 
 namespace npuc::canonical {
 namespace {

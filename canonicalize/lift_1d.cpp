@@ -2,10 +2,10 @@
 // or pool; the norms and Resize go along so that they do not break up a stretch of rank 4.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "support/half.h"
+#include "core/support/half.h"
 
 namespace npuc::canonical {
 

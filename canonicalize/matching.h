@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "ir/ops/elementwise.h"
-#include "rewrite/patch.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/rewrite/patch.h"
 
 // Small questions for recognizing patterns.
 namespace npuc::canonical {

@@ -2,7 +2,7 @@
 // takes in the last two, just as it does a MatMul's own Add.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
 

@@ -2,9 +2,9 @@
 // the op treats all other axes alike.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
-#include "rewrite/views.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
+#include "core/rewrite/views.h"
 
 namespace npuc::canonical {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ir/report.h"
-#include "rewrite/rewrite.h"
-#include "target/target.h"
+#include "core/ir/report.h"
+#include "core/rewrite/rewrite.h"
+#include "delegate/target/target.h"
 
 // Each is in the file of its name, which opens with what it does and why that holds.
 namespace npuc::canonical {

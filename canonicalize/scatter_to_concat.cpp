@@ -2,8 +2,8 @@
 // Slices of x around it, which needs no index tensor. Exact.
 
 #include "canonicalize/rewrites.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
 
 namespace npuc::canonical {
 namespace {

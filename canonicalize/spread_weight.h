@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "ir/tensor.h"
+#include "core/ir/tensor.h"
 
 namespace npuc::canonical {
 

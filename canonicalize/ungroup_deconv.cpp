@@ -3,7 +3,7 @@
 
 #include "canonicalize/rewrites.h"
 #include "canonicalize/spread_weight.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
 

@@ -3,14 +3,14 @@
 
 #include <set>
 
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/movement.h"
+#include "core/rewrite/axis_sweep.h"
+#include "core/rewrite/views.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/movement.h"
-#include "rewrite/axis_sweep.h"
-#include "rewrite/views.h"
-#include "target/legality.h"
+#include "delegate/target/legality.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 namespace {
 
 void tidy(Graph& graph) {
@@ -89,4 +89,4 @@ bool cancel_transposes(Graph& graph, const Target& target) {
   return true;
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

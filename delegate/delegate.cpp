@@ -1,12 +1,12 @@
 #include "delegate/delegate.h"
 
+#include "core/ir/naming.h"
+#include "core/ir/ops/movement.h"
+#include "core/rewrite/views.h"
+#include "core/support/text.h"
 #include "delegate/partitioner.h"
 #include "delegate/rewrites.h"
-#include "ir/naming.h"
-#include "ir/ops/movement.h"
-#include "rewrite/views.h"
-#include "support/text.h"
-#include "target/legality.h"
+#include "delegate/target/legality.h"
 
 namespace npuc {
 namespace {
@@ -25,7 +25,7 @@ std::vector<Pass> with_views(std::vector<Pass> passes) {
   return passes;
 }
 
-Pass channels_last() { return rewrite_pass("channels-last", lowering::to_channels_last, kRequired); }
+Pass channels_last() { return rewrite_pass("channels-last", delegate::to_channels_last, kRequired); }
 
 // Takes a compacted graph, whose node ids are their positions.
 std::vector<Partition> partition(const Graph& graph, const Target& target, Report& report) {
@@ -57,15 +57,15 @@ std::vector<Partition> partition(const Graph& graph, const Target& target, Repor
 }  // namespace
 
 std::vector<Pass> lowering_passes(const Target& target) {
-  std::vector<Pass> passes = with_views({rewrite_pass("widen-transposes", lowering::widen_transpose), channels_last()});
+  std::vector<Pass> passes = with_views({rewrite_pass("widen-transposes", delegate::widen_transpose), channels_last()});
   passes.push_back({"cancel-transposes",
-                    [target](Graph& graph, Report& /*unused*/) { return lowering::cancel_transposes(graph, target); }});
+                    [target](Graph& graph, Report& /*unused*/) { return delegate::cancel_transposes(graph, target); }});
   passes.push_back(rewrite_pass("transposes-as-reshapes", transpose_as_reshape));
   passes.push_back(rewrite_pass("pad-by-joining", [target](const Graph& graph, const Node& node) {
-    return lowering::pad_by_joining(graph, node, target);
+    return delegate::pad_by_joining(graph, node, target);
   }));
   passes.push_back({"narrow-int64",
-                    [target](Graph& graph, Report& /*unused*/) { return lowering::narrow_int64(graph, target); },
+                    [target](Graph& graph, Report& /*unused*/) { return delegate::narrow_int64(graph, target); },
                     kRequired});
   return with_views(std::move(passes));
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ir/context.h"
-#include "rewrite/pass.h"
-#include "target/target.h"
+#include "core/ir/context.h"
+#include "core/rewrite/pass.h"
+#include "delegate/target/target.h"
 
 namespace npuc {
 

@@ -1,12 +1,12 @@
 // Transpose, Flatten, FullyConnected only sums the same products in another order, so the weight's columns are permuted
 // once instead of the data each time. Exact up to reassociation.
 
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
+#include "core/rewrite/views.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
-#include "rewrite/views.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 
 bool flattens_into_linear(const Graph& graph, const Node& node) {
   const Node* linear =
@@ -38,4 +38,4 @@ RewriteResult fold_transpose_into_linear(const Graph& graph, const Node& node) {
   return patch.credit(node).rebuild(linear, linear.op, std::move(inputs));
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/reduction.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/reduction.h"
-#include "target/legality.h"
+#include "delegate/target/legality.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 namespace {
 
 constexpr int64_t kLeast = std::numeric_limits<int32_t>::min();
@@ -87,4 +87,4 @@ bool narrow_int64(Graph& graph, const Target& target) {
   return changed;
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/movement.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/movement.h"
-#include "target/legality.h"
+#include "delegate/target/legality.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 namespace {
 
 using Mode = ops::Pad::Mode;
@@ -56,4 +56,4 @@ RewriteResult pad_by_joining(const Graph& graph, const Node& node, const Target&
       .say("{} padding became Slices and a Concat", name_of(pad->mode));
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

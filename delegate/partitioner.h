@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 
 namespace npuc {
 

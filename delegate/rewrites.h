@@ -1,11 +1,11 @@
 #pragma once
 
-#include "ir/report.h"
-#include "rewrite/rewrite.h"
-#include "target/target.h"
+#include "core/ir/report.h"
+#include "core/rewrite/rewrite.h"
+#include "delegate/target/target.h"
 
 // Each is in the file of its name, which opens with what it does and why that holds.
-namespace npuc::lowering {
+namespace npuc::delegate {
 
 RewriteResult to_channels_last(const Graph& graph, const Node& node);
 RewriteResult widen_transpose(const Graph& graph, const Node& node);
@@ -17,4 +17,4 @@ bool narrow_int64(Graph& graph, const Target& target);
 bool flattens_into_linear(const Graph& graph, const Node& node);
 RewriteResult pad_by_joining(const Graph& graph, const Node& node, const Target& target);
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

@@ -1,10 +1,10 @@
 // A layout-bound op becomes Transpose, its channels-last form, Transpose, with its weight in QNN's layout. Exact.
 
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 namespace {
 
 Op channels_last_form(const Op& op, const Ints& permutation) {
@@ -49,4 +49,4 @@ RewriteResult to_channels_last(const Graph& graph, const Node& node) {
   return patch;
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

@@ -1,11 +1,11 @@
 // A model often turns [N,C,W] into [N,W,C] around its 1-D convolutions, which is just what channels-last does to
 // [N,C,1,W]. Such a Transpose trades places with the Squeeze or Unsqueeze beside it, so that the two can cancel. Exact.
 
+#include "core/ir/ops/movement.h"
+#include "core/rewrite/views.h"
 #include "delegate/rewrites.h"
-#include "ir/ops/movement.h"
-#include "rewrite/views.h"
 
-namespace npuc::lowering {
+namespace npuc::delegate {
 namespace {
 
 bool adds_unit_height(const Shape& narrow, const Shape& wide) {
@@ -36,4 +36,4 @@ RewriteResult widen_transpose(const Graph& graph, const Node& node) {
                        patch.transpose(patch.reshape(first->input(), permuted(to, to_nhwc)), inverse(to_nhwc)));
 }
 
-}  // namespace npuc::lowering
+}  // namespace npuc::delegate

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
-#include "kernels/evaluate.h"
-#include "support/text.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/text.h"
+#include "runtime/kernels/evaluate.h"
 
 namespace npuc::frontend {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/ops/elementwise.h"
+#include "core/ir/graph.h"
+#include "core/ir/ops/elementwise.h"
 
 namespace npuc::frontend {
 

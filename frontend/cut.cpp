@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc::frontend {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "core/ir/footprint.h"
+#include "core/support/mapped_file.h"
+#include "core/support/text.h"
 #include "frontend/cut.h"
 #include "frontend/file/reader.h"
 #include "frontend/file/writer.h"
 #include "frontend/importers/importers.h"
-#include "ir/footprint.h"
-#include "support/mapped_file.h"
-#include "support/text.h"
 
 namespace npuc {
 namespace frontend {

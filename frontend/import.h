@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/report.h"
-#include "support/atomic_file.h"
+#include "core/ir/graph.h"
+#include "core/ir/report.h"
+#include "core/support/atomic_file.h"
 
 namespace npuc {
 

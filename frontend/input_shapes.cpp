@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/support/text.h"
 #include "frontend/schedule.h"
-#include "support/text.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,6 +1,6 @@
 #include "frontend/schedule.h"
 
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc::frontend {
 

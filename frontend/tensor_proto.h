@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/tensor.h"
+#include "core/ir/tensor.h"
 
 namespace npuc {
 

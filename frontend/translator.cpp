@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/support/text.h"
 #include "frontend/importers/importers.h"
-#include "support/text.h"
 
 namespace npuc::frontend {
 namespace {

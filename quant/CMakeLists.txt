@@ -1,1 +1,2 @@
 npuc_module(quant PUBLIC npuc_rewrite npuc_target)
+add_subdirectory(calibrate)

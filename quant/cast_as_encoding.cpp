@@ -1,8 +1,8 @@
 // A camera frame comes as uint8 and is Cast to float. That is a DQ of scale 1, so the input itself can be the quantized
 // tensor. A division by 255 straight after goes into the scale, which is exact up to the rounding of 1/255.
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

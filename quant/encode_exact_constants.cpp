@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

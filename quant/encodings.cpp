@@ -1,12 +1,12 @@
 #include "quant/encodings.h"
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::quant {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "rewrite/patch.h"
+#include "core/rewrite/patch.h"
 
 // Questions that several rewrites ask about encodings.
 namespace npuc::quant {

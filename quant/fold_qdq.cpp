@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/conversion.h"
+#include "core/ir/ops/conversion.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

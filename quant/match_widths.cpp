@@ -2,8 +2,8 @@
 // output keeps the scale and the zero point, so the Convert after it only saturates. A wider input moves to the high
 // byte, since HTP's 16-bit kernels are coarse in the low one.
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

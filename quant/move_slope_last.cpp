@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/elementwise.h"
 #include "quant/rewrites.h"
 
 namespace npuc::quant {

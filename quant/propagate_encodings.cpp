@@ -2,7 +2,7 @@
 // MaxPool that a quantizer skipped does not run in float. Exact: Q keeps order, and keeps what is already on its grid.
 // A clamp commutes with a Q after it for the same reason, and so do the steps of a Max or Min of many inputs.
 
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/elementwise.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

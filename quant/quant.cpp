@@ -1,10 +1,10 @@
 #include "quant/quant.h"
 
-#include "ir/ops/conversion.h"
+#include "core/ir/ops/conversion.h"
+#include "core/rewrite/provenance.h"
+#include "core/rewrite/views.h"
 #include "quant/rewrites.h"
 #include "quant/unsigned_activations.h"
-#include "rewrite/provenance.h"
-#include "rewrite/views.h"
 
 namespace npuc {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rewrite/pass.h"
-#include "target/target.h"
+#include "core/rewrite/pass.h"
+#include "delegate/target/target.h"
 
 namespace npuc {
 

@@ -1,6 +1,6 @@
 // DQ then Q with equal encodings goes. Exact. With unequal ones it rounds or saturates, and stays as a Convert.
 
-#include "ir/ops/conversion.h"
+#include "core/ir/ops/conversion.h"
 #include "quant/rewrites.h"
 
 namespace npuc::quant {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
 #include "quant/quant.h"
 #include "quant/rewrites.h"

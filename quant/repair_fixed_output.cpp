@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/elementwise.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

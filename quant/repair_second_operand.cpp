@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
+#include "delegate/target/legality.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
-#include "target/legality.h"
 
 namespace npuc::quant {
 

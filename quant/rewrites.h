@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rewrite/rewrite.h"
-#include "target/target.h"
+#include "core/rewrite/rewrite.h"
+#include "delegate/target/target.h"
 
 // Each is in the file of its name, which opens with what it does and why that holds.
 namespace npuc::quant {

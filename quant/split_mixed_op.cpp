@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/weighted.h"
+#include "delegate/target/legality.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
-#include "target/legality.h"
 
 namespace npuc::quant {
 namespace {

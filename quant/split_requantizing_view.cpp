@@ -1,11 +1,11 @@
 // HTP moves data without looking at it, so the output of such an op has its input's encoding whatever the model says.
 // Where the two differ, the change becomes a Convert of its own. Exact.
 
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/sampling.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/sampling.h"
 #include "quant/encodings.h"
 #include "quant/rewrites.h"
 

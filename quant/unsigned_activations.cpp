@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/weighted.h"
-#include "rewrite/provenance.h"
-#include "support/text.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/weighted.h"
+#include "core/rewrite/provenance.h"
+#include "core/support/text.h"
 
 namespace npuc::quant {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/report.h"
+#include "core/ir/report.h"
 
 namespace npuc::quant {
 

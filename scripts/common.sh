@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=${NPUC_VENV:-$PWD/.venv}
 
-mapfile -t libraries < <(awk '/^[a-z]/ { print $1 }' cmake/debian-packages.txt)
+mapfile -t libraries < <(awk '/^[a-z]/ { print $1 }' scripts/cmake/debian-packages.txt)
 build_packages=(g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${libraries[@]}")
 
 # install_packages NAME...: installs those that are missing. Without apt, that is left to the user.

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 #include "validate/causes.h"
 #include "validate/parallel.h"
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/elementwise.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/half.h"
+#include "core/support/text.h"
 #include "quant/encodings.h"
-#include "support/half.h"
-#include "support/text.h"
 #include "validate/measure.h"
 #include "validate/remedies.h"
 

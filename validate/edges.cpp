@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "support/text.h"
+#include "core/support/text.h"
 #include "validate/values.h"
 
 namespace npuc::validation {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "core/ir/graph.h"
 
 namespace npuc::validation {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc::validation {
 

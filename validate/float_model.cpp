@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/elementwise.h"
 #include "delegate/delegate.h"
-#include "ir/ops/elementwise.h"
 #include "validate/nodes.h"
 #include "validate/values.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "interpreter/interpreter.h"
+#include "runtime/interpreter/interpreter.h"
 
 namespace npuc::validation {
 

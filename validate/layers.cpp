@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/ops/conversion.h"
+#include "core/ir/ops/conversion.h"
+#include "core/support/text.h"
 #include "quant/encodings.h"
-#include "support/text.h"
 
 namespace npuc::validation {
 namespace {

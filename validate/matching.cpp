@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/weighted.h"
 #include "validate/metrics.h"
 
 namespace npuc::validation {

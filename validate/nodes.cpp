@@ -1,7 +1,7 @@
 #include "validate/nodes.h"
 
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::validation {
 

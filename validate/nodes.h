@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "core/ir/graph.h"
 
 // Questions about the nodes of either graph.
 namespace npuc::validation {

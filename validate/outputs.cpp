@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc::validation {
 namespace {

@@ -1,6 +1,6 @@
 #include "validate/remedies.h"
 
-#include "support/half.h"
+#include "core/support/half.h"
 
 namespace npuc::validation {
 namespace {

@@ -5,8 +5,8 @@
 #include <random>
 #include <unordered_map>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
 #include "quant/encodings.h"
 #include "validate/metrics.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/interpreter.h"
+#include "runtime/interpreter/interpreter.h"
 #include "validate/values.h"
 
 namespace npuc::validation {

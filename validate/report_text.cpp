@@ -2,8 +2,8 @@
 #include <numeric>
 #include <set>
 
-#include "support/table.h"
-#include "support/text.h"
+#include "core/support/table.h"
+#include "core/support/text.h"
 #include "validate/report.h"
 
 namespace npuc::validation {

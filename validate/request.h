@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "core/ir/tensor.h"
+#include "delegate/target/target.h"
 #include "npuc/session_options.h"
-#include "target/target.h"
 
 namespace npuc::validation {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <deque>
 
-#include "interpreter/workers.h"
-#include "ir/footprint.h"
-#include "support/text.h"
+#include "core/ir/footprint.h"
+#include "core/support/text.h"
+#include "runtime/interpreter/workers.h"
 #include "validate/blame.h"
 #include "validate/measure.h"
 #include "validate/parallel.h"

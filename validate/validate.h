@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 #include "validate/findings.h"
 #include "validate/request.h"
 

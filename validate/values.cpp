@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "interpreter/schedule.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "kernels/evaluate.h"
-#include "kernels/quantized.h"
-#include "support/half.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
+#include "core/support/half.h"
+#include "runtime/interpreter/schedule.h"
+#include "runtime/kernels/evaluate.h"
+#include "runtime/kernels/quantized.h"
 
 namespace npuc::validation {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/graph.h"
+#include "core/ir/graph.h"
 #include "validate/distribution.h"
 
 // One tensor's values in the types and layouts of two graphs.

@@ -5,12 +5,12 @@
 #include "api/compiler/compile_report.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/outcome.h"
+#include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
-#include "frontend/export.h"
-#include "pipeline/pipeline.h"
-#include "serializer/serializer.h"
-#include "support/output_paths.h"
-#include "support/text.h"
+#include "core/support/output_paths.h"
+#include "core/support/text.h"
+#include "serializer/context/serializer.h"
+#include "serializer/onnx/export.h"
 
 namespace npuc {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 #include "npuc/compile.h"
 
 namespace npuc {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
+#include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
-#include "pipeline/pipeline.h"
 #include "validate/edges.h"
 
 namespace npuc {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 #include "npuc/validate.h"
-#include "tensor_io/interface.h"
+#include "serializer/arrays/interface.h"
 
 namespace npuc {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/report.h"
+#include "core/ir/report.h"
 #include "npuc/compile.h"
 
 // What the results of compiling and of quantizing share.

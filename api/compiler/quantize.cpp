@@ -8,12 +8,12 @@
 #include "api/compiler/outcome.h"
 #include "api/compiler/quantize_report.h"
 #include "api/data/samples.h"
-#include "calibrate/quantizer.h"
-#include "frontend/export.h"
-#include "interpreter/workers.h"
-#include "ir/ops/weighted.h"
-#include "support/output_paths.h"
-#include "support/text.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/output_paths.h"
+#include "core/support/text.h"
+#include "quant/calibrate/quantizer.h"
+#include "runtime/interpreter/workers.h"
+#include "serializer/onnx/export.h"
 
 namespace npuc {
 

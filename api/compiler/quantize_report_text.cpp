@@ -1,7 +1,7 @@
 #include "api/compiler/compile_report.h"
 #include "api/compiler/quantize_report.h"
-#include "support/error.h"
-#include "support/text.h"
+#include "core/support/error.h"
+#include "core/support/text.h"
 
 namespace npuc {
 namespace {

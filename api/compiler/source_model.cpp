@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
-#include "support/output_paths.h"
-#include "support/text.h"
+#include "core/support/output_paths.h"
+#include "core/support/text.h"
 
 namespace npuc {
 

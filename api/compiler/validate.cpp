@@ -8,8 +8,8 @@
 #include "api/compiler/model_pair.h"
 #include "api/data/samples.h"
 #include "api/runtime/internal.h"
-#include "support/output_paths.h"
-#include "support/text.h"
+#include "core/support/output_paths.h"
+#include "core/support/text.h"
 #include "validate/report.h"
 #include "validate/validate.h"
 

@@ -1,1 +1,1 @@
-npuc_module(data PUBLIC npuc_runtime npuc_tensor_io)
+npuc_module(data PUBLIC npuc_runtime npuc_arrays)

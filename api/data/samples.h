@@ -4,7 +4,7 @@
 
 #include "npuc/compiled_model.h"
 #include "npuc/data.h"
-#include "tensor_io/sample_reader.h"
+#include "serializer/arrays/sample_reader.h"
 
 // Between the public types for data and the reader's.
 namespace npuc {

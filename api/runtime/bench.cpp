@@ -5,8 +5,8 @@
 
 #include "api/runtime/internal.h"
 #include "api/runtime/model_state.h"
-#include "ir/ops/weighted.h"
-#include "support/text.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/text.h"
 
 namespace npuc {
 namespace {

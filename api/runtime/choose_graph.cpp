@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "api/runtime/internal.h"
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc {
 namespace {

@@ -1,9 +1,9 @@
 #include "api/runtime/internal.h"
 #include "api/runtime/model_state.h"
-#include "serializer/serializer.h"
-#include "support/mapped_file.h"
-#include "support/output_paths.h"
-#include "support/text.h"
+#include "core/support/mapped_file.h"
+#include "core/support/output_paths.h"
+#include "core/support/text.h"
+#include "serializer/context/serializer.h"
 
 namespace npuc {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 #include "npuc/compiled_model.h"
 
 // Between the public types and the IR's. None of these copies a tensor's bytes.

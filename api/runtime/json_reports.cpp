@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "api/runtime/internal.h"
-#include "interpreter/interpreter.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
 #include "npuc/bench.h"
-#include "serializer/serializer.h"
+#include "runtime/interpreter/interpreter.h"
+#include "serializer/context/serializer.h"
 
 namespace npuc {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "interpreter/interpreter.h"
 #include "npuc/session.h"
+#include "runtime/interpreter/interpreter.h"
 
 // What the public handles hide, for the files of this folder.
 namespace npuc {

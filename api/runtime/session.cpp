@@ -3,8 +3,8 @@
 
 #include "api/runtime/internal.h"
 #include "api/runtime/model_state.h"
-#include "ir/ops/movement.h"
-#include "kernels/evaluate.h"
+#include "core/ir/ops/movement.h"
+#include "runtime/kernels/evaluate.h"
 
 namespace npuc {
 namespace {

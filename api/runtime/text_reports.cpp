@@ -3,13 +3,13 @@
 #include <map>
 
 #include "api/runtime/internal.h"
-#include "interpreter/interpreter.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/checked.h"
+#include "core/support/table.h"
+#include "core/support/text.h"
 #include "npuc/bench.h"
-#include "serializer/serializer.h"
-#include "support/checked.h"
-#include "support/table.h"
-#include "support/text.h"
+#include "runtime/interpreter/interpreter.h"
+#include "serializer/context/serializer.h"
 
 namespace npuc {
 namespace {

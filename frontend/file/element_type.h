@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "ir/data_type.h"
-#include "ir/shape.h"
+#include "core/ir/data_type.h"
+#include "core/ir/shape.h"
 
 namespace npuc::frontend {
 

@@ -4,9 +4,9 @@
 #include <charconv>
 #include <filesystem>
 
-#include "support/error.h"
-#include "support/mapped_file.h"
-#include "support/text.h"
+#include "core/support/error.h"
+#include "core/support/mapped_file.h"
+#include "core/support/text.h"
 
 namespace npuc::frontend {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/buffer.h"
+#include "core/support/buffer.h"
 
 namespace npuc::frontend {
 

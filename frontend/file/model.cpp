@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "support/text.h"
+#include "core/support/text.h"
 
 namespace npuc::frontend {
 

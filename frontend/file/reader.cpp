@@ -5,11 +5,11 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "core/support/file_kind.h"
+#include "core/support/text.h"
 #include "frontend/file/external_data.h"
 #include "frontend/file/field_numbers.h"
 #include "frontend/tensor_proto.h"
-#include "support/file_kind.h"
-#include "support/text.h"
 
 namespace npuc {
 namespace frontend {

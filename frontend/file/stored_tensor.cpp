@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "support/checked.h"
+#include "core/support/checked.h"
 
 namespace npuc::frontend {
 namespace {

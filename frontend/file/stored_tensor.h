@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "core/ir/tensor.h"
 #include "frontend/file/element_type.h"
-#include "ir/tensor.h"
 
 namespace npuc::frontend {
 

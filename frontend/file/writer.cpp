@@ -4,9 +4,9 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "core/support/checked.h"
+#include "core/support/text.h"
 #include "frontend/file/field_numbers.h"
-#include "support/checked.h"
-#include "support/text.h"
 
 namespace npuc::frontend {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "core/support/atomic_file.h"
 #include "frontend/file/model.h"
-#include "support/atomic_file.h"
 
 namespace npuc::frontend {
 

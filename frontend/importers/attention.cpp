@@ -1,11 +1,11 @@
 // Attention and rotary embeddings, as the ops that define them.
 #include <cmath>
 
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/weighted.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/weighted.h"
 
 namespace npuc::frontend {
 namespace {

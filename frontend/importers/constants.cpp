@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/ir/ops/indexing.h"
 #include "frontend/importers/importers.h"
-#include "ir/ops/indexing.h"
 
 namespace npuc::frontend {
 namespace {

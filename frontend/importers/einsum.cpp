@@ -3,11 +3,11 @@
 #include <cctype>
 #include <map>
 
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/text.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/weighted.h"
-#include "support/text.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/ops/indexing.h"
+#include "core/ir/ops/indexing.h"
 
 #include "frontend/importers/importers.h"
 

@@ -1,12 +1,12 @@
-#include "ir/ops/movement.h"
+#include "core/ir/ops/movement.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "core/ir/ops/shuffle.h"
+#include "core/support/checked.h"
 #include "frontend/importers/importers.h"
-#include "ir/ops/shuffle.h"
-#include "support/checked.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,9 +1,9 @@
-#include "ir/ops/normalization.h"
+#include "core/ir/ops/normalization.h"
 
 #include <algorithm>
 
+#include "core/ir/ops/reduction.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/reduction.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,6 +1,6 @@
 // Matrix products.
+#include "core/ir/ops/weighted.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/weighted.h"
 
 namespace npuc::frontend {
 namespace {

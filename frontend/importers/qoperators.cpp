@@ -1,9 +1,9 @@
 // Ops with quantization built in. Each is raised to DequantizeLinear, the float op, QuantizeLinear.
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
+#include "core/support/checked.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
-#include "support/checked.h"
 
 namespace npuc::frontend {
 namespace {

@@ -1,9 +1,9 @@
 // QuantizeLinear and DequantizeLinear. With constant parameters they are Converts to and from an encoding.
 #include <algorithm>
 
+#include "core/ir/ops/conversion.h"
+#include "core/support/checked.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/conversion.h"
-#include "support/checked.h"
 
 namespace npuc::frontend {
 namespace {

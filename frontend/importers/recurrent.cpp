@@ -4,9 +4,9 @@
 #include <cctype>
 #include <deque>
 
+#include "core/ir/ops/weighted.h"
+#include "core/support/text.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/weighted.h"
-#include "support/text.h"
 
 namespace npuc::frontend {
 namespace {

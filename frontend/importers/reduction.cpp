@@ -1,4 +1,4 @@
-#include "ir/ops/reduction.h"
+#include "core/ir/ops/reduction.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "ir/ops/sampling.h"
+#include "core/ir/ops/sampling.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/ir/ops/pool.h"
 #include "frontend/importers/importers.h"
-#include "ir/ops/pool.h"
 
 // Parts of importers that other importers are built from. Those that take a node read only its attributes.
 namespace npuc::frontend {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
+#include "core/ir/ops/weighted.h"
+#include "core/support/checked.h"
 #include "frontend/importers/shared.h"
-#include "ir/ops/weighted.h"
-#include "support/checked.h"
 
 namespace npuc::frontend {
 namespace {

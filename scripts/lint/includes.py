@@ -6,32 +6,35 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-BASE = {"support", "ir"}
-STAGES = {"target", "kernels", "frontend", "rewrite", "quant", "canonicalize", "delegate"}
-VALIDATE = BASE | STAGES | {"pipeline", "interpreter"}
-SHELL = BASE | {"npuc", "tensor_io"}
+BASE = {"core/support", "core/ir"}
+REWRITES = BASE | {"core/rewrite", "delegate/target"}
+STAGES = REWRITES | {"runtime/kernels", "frontend", "quant", "canonicalize", "delegate"}
+VALIDATE = STAGES | {"api/pipeline", "runtime/interpreter"}
+SERIALIZERS = {"serializer/context", "serializer/onnx", "serializer/arrays"}
+SHELL = BASE | {"npuc", "serializer/arrays"}
 
 # "npuc" stands for the public headers, which are in api/include/npuc.
 MAY_INCLUDE = {
-    "support": set(),
-    "ir": {"support"},
-    "target": BASE,
-    "kernels": BASE,
-    "rewrite": BASE,
-    "serializer": BASE,
-    "frontend": BASE | {"kernels"},
-    "quant": BASE | {"rewrite", "target"},
-    "canonicalize": BASE | {"rewrite", "target", "quant", "kernels"},
-    "delegate": BASE | {"rewrite", "target", "quant"},
-    "pipeline": BASE | STAGES,
-    "interpreter": BASE | {"kernels"},
-    "tensor_io": BASE | {"frontend", "npuc"},
+    "core/support": set(),
+    "core/ir": {"core/support"},
+    "core/rewrite": BASE,
+    "frontend": BASE | {"runtime/kernels"},
+    "canonicalize": REWRITES | {"quant", "runtime/kernels"},
+    "quant": REWRITES,
+    "quant/calibrate": VALIDATE | {"validate"},
+    "delegate": REWRITES | {"quant", "canonicalize"},
+    "delegate/target": BASE,
+    "serializer/context": BASE,
+    "serializer/onnx": BASE | {"frontend"},
+    "serializer/arrays": BASE | {"frontend", "npuc"},
+    "runtime/kernels": BASE,
+    "runtime/interpreter": BASE | {"runtime/kernels"},
     "validate": VALIDATE,
-    "calibrate": VALIDATE | {"validate"},
-    "api": VALIDATE | {"validate", "calibrate", "serializer", "tensor_io", "npuc"},
+    "api": VALIDATE | SERIALIZERS | {"validate", "quant/calibrate", "npuc"},
+    "api/pipeline": STAGES,
+    "api/cli": SHELL | {"api"},
+    "api/python": SHELL,
     "npuc": set(),
-    "cli": SHELL | {"api"},
-    "python": SHELL,
 }
 UNRESTRICTED = {"tests", "bench", "examples"}
 
@@ -48,8 +51,16 @@ def includes_of(text: str) -> list[tuple[bool, str]]:
     return [(mark == '"', path) for mark, path in re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, re.MULTILINE)]
 
 
+def folder_of(path: Path) -> str:
+    """The row of the table that a file belongs to: the one with the longest name."""
+    if path.is_relative_to("api/include"):
+        return "npuc"
+    inner = "/".join(path.parts[:2])
+    return inner if inner in MAY_INCLUDE else path.parts[0]
+
+
 def complaints(file: Path, text: str) -> Iterator[str]:
-    folder = "npuc" if file.is_relative_to("api/include") else file.parts[0]
+    folder = folder_of(file)
     if folder in UNRESTRICTED:
         return
     if folder not in MAY_INCLUDE:
@@ -57,7 +68,7 @@ def complaints(file: Path, text: str) -> Iterator[str]:
         return
     forbidden = (MAY_INCLUDE.keys() | UNRESTRICTED) - MAY_INCLUDE[folder] - {folder}
     for quoted, path in includes_of(text):
-        first = path.split("/")[0]
+        first = folder_of(Path(path))
         if path.startswith(PROTOBUF) and folder != "frontend":
             yield f"includes {path}, and only frontend/ may use Protobuf"
         elif path.startswith(SLOW_TO_PARSE) and folder in WIDELY_INCLUDED and file.suffix == ".h":

@@ -1,5 +1,5 @@
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

@@ -1,4 +1,4 @@
-#include "ir/ops/movement.h"
+#include "core/ir/ops/movement.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

@@ -1,6 +1,6 @@
-#include "ir/ops/indexing.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/reduction.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/reduction.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

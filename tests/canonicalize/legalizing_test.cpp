@@ -1,8 +1,8 @@
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/sampling.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/sampling.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

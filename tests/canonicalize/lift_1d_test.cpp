@@ -1,6 +1,6 @@
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

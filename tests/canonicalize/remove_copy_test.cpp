@@ -1,6 +1,6 @@
 #include "canonicalize/rewrites.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

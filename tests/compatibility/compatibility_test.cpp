@@ -7,14 +7,14 @@
 #include <gmock/gmock.h>
 
 #include "api/runtime/internal.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/sampling.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/sampling.h"
 #include "npuc/session.h"
-#include "tensor_io/stored_array.h"
+#include "serializer/arrays/stored_array.h"
 
 namespace npuc {
 namespace {
@@ -32,7 +32,7 @@ std::vector<std::filesystem::path> context_paths() {
 
 Arrays load_arrays(std::filesystem::path context, const std::string& graph, std::string_view side) {
   Arrays arrays;
-  for (auto& stored : tensor_io::open_arrays(context.replace_extension(fmt::format("{}.{}.npz", graph, side)))) {
+  for (auto& stored : arrays::open_arrays(context.replace_extension(fmt::format("{}.{}.npz", graph, side)))) {
     arrays.emplace(stored.name, to_array(stored.read(stored.type().shape)));
   }
   return arrays;

@@ -1,7 +1,7 @@
-#include "ir/ops/conversion.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/reduction.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/reduction.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

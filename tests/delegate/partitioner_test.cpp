@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "ir/ops/pool.h"
+#include "core/ir/ops/pool.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

@@ -1,1 +1,1 @@
-npuc_test(frontend npuc_frontend)
+npuc_test(frontend npuc_onnx_writer)

@@ -1,4 +1,4 @@
-#include "frontend/exporters/exporters.h"
+#include "serializer/onnx/exporters.h"
 
 #include <gtest/gtest.h>
 

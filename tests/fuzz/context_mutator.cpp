@@ -2,9 +2,9 @@
 #include <cstring>
 #include <map>
 
-#include "ir/naming.h"
-#include "serializer/container.h"
-#include "serializer/serializer.h"
+#include "core/ir/naming.h"
+#include "serializer/context/container.h"
+#include "serializer/context/serializer.h"
 #include "tests/fuzz/mutators.h"
 
 namespace npuc::fuzz {

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "support/mapped_file.h"
+#include "core/support/mapped_file.h"
 #include "tests/fuzz/targets.h"
 
 namespace npuc::fuzz {

@@ -3,7 +3,7 @@
 #include <random>
 #include <string>
 
-#include "support/buffer.h"
+#include "core/support/buffer.h"
 #include "tests/fuzz/targets.h"
 
 // Changing bytes at random mostly breaks a file's syntax. These change its meaning, and so reach the ops and kernels.

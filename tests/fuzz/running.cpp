@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "api/pipeline/seeded_input.h"
 #include "api/runtime/internal.h"
-#include "ir/footprint.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/footprint.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
 #include "npuc/session.h"
-#include "pipeline/seeded_input.h"
 #include "tests/fuzz/targets.h"
 
 namespace npuc::fuzz {

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "npuc/quantize.h"
-#include "tensor_io/labels.h"
-#include "tensor_io/sample_reader.h"
+#include "serializer/arrays/labels.h"
+#include "serializer/arrays/sample_reader.h"
 #include "tests/fuzz/mutators.h"
 #include "tests/fuzz/running.h"
 

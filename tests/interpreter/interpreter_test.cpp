@@ -1,15 +1,15 @@
-#include "interpreter/interpreter.h"
+#include "runtime/interpreter/interpreter.h"
 
 #include <map>
 #include <thread>
 
 #include <gmock/gmock.h>
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
 #include "tests/interpreter/on_npu.h"
 
 namespace npuc {

@@ -1,4 +1,4 @@
-#include "interpreter/memory_plan.h"
+#include "runtime/interpreter/memory_plan.h"
 
 #include <random>
 

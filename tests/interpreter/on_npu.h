@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/context.h"
-#include "ir/naming.h"
+#include "core/ir/context.h"
+#include "core/ir/naming.h"
 
 namespace npuc {
 

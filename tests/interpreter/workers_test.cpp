@@ -1,4 +1,4 @@
-#include "interpreter/workers.h"
+#include "runtime/interpreter/workers.h"
 
 #include <chrono>
 #include <thread>

@@ -1,9 +1,9 @@
 #include <set>
 
-#include "ir/naming.h"
-#include "ir/ops/movement.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
+#include "core/ir/naming.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/printer.h"
+#include "core/ir/verifier.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

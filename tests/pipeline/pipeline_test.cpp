@@ -1,5 +1,5 @@
-#include "ir/ops/normalization.h"
-#include "pipeline/pass_checker.h"
+#include "api/pipeline/pass_checker.h"
+#include "core/ir/ops/normalization.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

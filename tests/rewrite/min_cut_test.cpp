@@ -1,4 +1,4 @@
-#include "rewrite/min_cut.h"
+#include "core/rewrite/min_cut.h"
 
 #include <algorithm>
 #include <random>

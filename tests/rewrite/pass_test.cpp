@@ -1,5 +1,5 @@
-#include "ir/ops/movement.h"
-#include "rewrite/views.h"
+#include "core/ir/ops/movement.h"
+#include "core/rewrite/views.h"
 #include "tests/testing/outcome.h"
 
 namespace npuc::testing {

@@ -1,4 +1,4 @@
-"""No failure costs a file that was there. tests/tensor_io/test_run.py has the outputs of `run`."""
+"""No failure costs a file that was there. tests/arrays/test_run.py has the outputs of `run`."""
 
 import resource
 import shutil

@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 
 #include "api/runtime/internal.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
 #include "npuc/bench.h"
 #include "tests/interpreter/on_npu.h"
 

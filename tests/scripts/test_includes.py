@@ -8,15 +8,15 @@ from scripts.lint.includes import complaints
 @pytest.mark.parametrize(
     ("file", "include", "complaint"),
     [
-        ("quant/a.cpp", '"target/target.h"', None),
-        ("target/a.cpp", '"quant/a.h"', "may not depend on quant/"),
-        ("target/a.cpp", "<quant/a.h>", "may not depend on quant/"),
-        ("target/a.cpp", '"../quant/a.h"', "from the root"),
-        ("support/a.h", '"npuc/error.h"', None),
-        ("api/include/npuc/a.h", '"ir/graph.h"', "may not depend on ir/"),
+        ("quant/a.cpp", '"delegate/target/target.h"', None),
+        ("delegate/target/a.cpp", '"quant/a.h"', "may not depend on quant/"),
+        ("delegate/target/a.cpp", "<quant/a.h>", "may not depend on quant/"),
+        ("delegate/target/a.cpp", '"../quant/a.h"', "from the root"),
+        ("core/support/a.h", '"npuc/error.h"', None),
+        ("api/include/npuc/a.h", '"core/ir/graph.h"', "may not depend on core/ir/"),
         ("frontend/a.cpp", "<onnx/onnx_pb.h>", None),
-        ("tensor_io/a.cpp", "<onnx/onnx_pb.h>", "only frontend/"),
-        ("ir/a.h", "<Eigen/Core>", "slow every build"),
+        ("serializer/arrays/a.cpp", "<onnx/onnx_pb.h>", "only frontend/"),
+        ("core/ir/a.h", "<Eigen/Core>", "slow every build"),
         ("elsewhere/a.cpp", "<vector>", "not in the table"),
     ],
 )

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "ir/ops/shuffle.h"
-#include "serializer/container.h"
+#include "core/ir/ops/shuffle.h"
+#include "serializer/context/container.h"
 #include "tests/serializer/sample_context.h"
 
 namespace npuc {

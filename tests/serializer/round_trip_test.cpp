@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "ir/printer.h"
-#include "support/mapped_file.h"
+#include "core/ir/printer.h"
+#include "core/support/mapped_file.h"
 #include "tests/serializer/sample_context.h"
 
 namespace npuc {

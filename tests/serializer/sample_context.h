@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "ir/context.h"
-#include "ir/naming.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/weighted.h"
-#include "serializer/serializer.h"
+#include "core/ir/context.h"
+#include "core/ir/naming.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/weighted.h"
+#include "serializer/context/serializer.h"
 
 namespace npuc {
 

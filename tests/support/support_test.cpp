@@ -4,11 +4,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "support/atomic_file.h"
-#include "support/checked.h"
-#include "support/half.h"
-#include "support/mapped_file.h"
-#include "support/text.h"
+#include "core/support/atomic_file.h"
+#include "core/support/checked.h"
+#include "core/support/half.h"
+#include "core/support/mapped_file.h"
+#include "core/support/text.h"
 
 namespace npuc {
 namespace {

@@ -6,9 +6,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "ir/ops/pool.h"
-#include "target/op_page.h"
-#include "target/rule.h"
+#include "core/ir/ops/pool.h"
+#include "delegate/target/op_page.h"
+#include "delegate/target/rule.h"
 #include "tests/target/trial.h"
 
 namespace npuc::trials {

@@ -1,4 +1,4 @@
-#include "ir/ops/sampling.h"
+#include "core/ir/ops/sampling.h"
 #include "tests/target/trial.h"
 
 namespace npuc::trials {

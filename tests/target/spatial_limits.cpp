@@ -1,6 +1,6 @@
-#include "ir/ops/pool.h"
-#include "ir/ops/sampling.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/weighted.h"
 #include "tests/target/trial.h"
 
 namespace npuc::trials {

@@ -1,10 +1,10 @@
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/shuffle.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/shuffle.h"
 #include "tests/target/trial.h"
 
 namespace npuc::trials {

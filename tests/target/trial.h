@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/graph.h"
-#include "target/legality.h"
+#include "core/ir/graph.h"
+#include "delegate/target/legality.h"
 
 namespace npuc::trials {
 

@@ -1,6 +1,6 @@
-#include "ir/ops/elementwise.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/weighted.h"
 #include "tests/target/trial.h"
 
 namespace npuc::trials {

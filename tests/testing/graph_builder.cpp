@@ -1,8 +1,8 @@
 #include "tests/testing/graph_builder.h"
 
-#include "ir/ops/conversion.h"
-#include "ir/ops/movement.h"
-#include "pipeline/seeded_input.h"
+#include "api/pipeline/seeded_input.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/movement.h"
 
 namespace npuc::testing {
 

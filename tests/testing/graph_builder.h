@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/graph.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/weighted.h"
 
 namespace npuc::testing {
 

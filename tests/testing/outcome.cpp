@@ -2,15 +2,15 @@
 
 #include <cmath>
 
+#include "api/pipeline/seeded_input.h"
 #include "canonicalize/canonicalize.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/printer.h"
+#include "core/rewrite/views.h"
+#include "core/support/text.h"
 #include "delegate/delegate.h"
-#include "ir/ops/conversion.h"
-#include "ir/printer.h"
-#include "kernels/evaluate.h"
-#include "pipeline/seeded_input.h"
 #include "quant/quant.h"
-#include "rewrite/views.h"
-#include "support/text.h"
+#include "runtime/kernels/evaluate.h"
 
 namespace npuc::testing {
 namespace {

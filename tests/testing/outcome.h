@@ -5,9 +5,9 @@
 
 #include <gmock/gmock.h>
 
-#include "ir/context.h"
-#include "pipeline/pipeline.h"
-#include "rewrite/pass.h"
+#include "api/pipeline/pipeline.h"
+#include "core/ir/context.h"
+#include "core/rewrite/pass.h"
 #include "tests/testing/graph_builder.h"
 
 namespace npuc::testing {

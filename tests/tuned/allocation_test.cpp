@@ -3,14 +3,14 @@
 
 #include <gtest/gtest.h>
 
-#include "interpreter/interpreter.h"
-#include "ir/ops/conversion.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/weighted.h"
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/weighted.h"
+#include "runtime/interpreter/interpreter.h"
 #include "tests/interpreter/on_npu.h"
 
 namespace {

@@ -1,11 +1,11 @@
-#include "ir/ops/elementwise.h"
+#include "core/ir/ops/elementwise.h"
 
 #include <bit>
 #include <cmath>
 
-#include "ir/ops/conversion.h"
-#include "kernels/tuned/table.h"
-#include "support/half.h"
+#include "core/ir/ops/conversion.h"
+#include "core/support/half.h"
+#include "runtime/kernels/tuned/table.h"
 #include "tests/tuned/tester.h"
 
 namespace npuc::kernels {

@@ -2,8 +2,8 @@
 // plain AVX-512 can test them.
 #if defined(__x86_64__)
 
-#include "kernels/avx512/instructions.h"
-#include "kernels/simd/gemm.h"
+#include "runtime/kernels/avx512/instructions.h"
+#include "runtime/kernels/simd/gemm.h"
 
 namespace npuc::kernels {
 namespace {

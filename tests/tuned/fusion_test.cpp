@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "interpreter/interpreter.h"
-#include "ir/ops/elementwise.h"
-#include "kernels/tuned/table.h"
+#include "core/ir/ops/elementwise.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/kernels/tuned/table.h"
 #include "tests/interpreter/on_npu.h"
 
 namespace npuc {

@@ -1,9 +1,9 @@
-#include "ir/ops/movement.h"
+#include "core/ir/ops/movement.h"
 
 #include <algorithm>
 
-#include "ir/ops/sampling.h"
-#include "ir/ops/shuffle.h"
+#include "core/ir/ops/sampling.h"
+#include "core/ir/ops/shuffle.h"
 #include "tests/tuned/tester.h"
 
 namespace npuc::kernels {

@@ -1,5 +1,5 @@
-#include "ir/ops/weighted.h"
-#include "kernels/simd/microkernels.h"
+#include "core/ir/ops/weighted.h"
+#include "runtime/kernels/simd/microkernels.h"
 #include "tests/tuned/tester.h"
 
 namespace npuc::kernels {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
 #include "tests/tuned/tester.h"
 
 namespace npuc::kernels {

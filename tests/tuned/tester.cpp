@@ -5,13 +5,13 @@
 #include <cstring>
 #include <utility>
 
-#include "ir/ops/normalization.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/reduction.h"
-#include "ir/ops/weighted.h"
-#include "ir/printer.h"
-#include "kernels/evaluate.h"
-#include "kernels/simd/microkernels.h"
+#include "core/ir/ops/normalization.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/reduction.h"
+#include "core/ir/ops/weighted.h"
+#include "core/ir/printer.h"
+#include "runtime/kernels/evaluate.h"
+#include "runtime/kernels/simd/microkernels.h"
 
 namespace npuc::kernels {
 

@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/tuned/choose.h"
+#include "runtime/kernels/tuned/choose.h"
 
 namespace npuc::kernels {
 

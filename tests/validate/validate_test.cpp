@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-#include "support/text.h"
+#include "core/support/text.h"
 #include "validate/distribution.h"
 #include "validate/metrics.h"
 #include "validate/remedies.h"

@@ -4,7 +4,7 @@
 
 #include "api/runtime/internal.h"
 #include "npuc/session.h"
-#include "tensor_io/array_writer.h"
+#include "serializer/arrays/array_writer.h"
 #include "tests/compatibility/maker/sampler.h"
 
 namespace npuc::compatibility {

@@ -1,6 +1,6 @@
 #include "tests/compatibility/maker/sampler.h"
 
-#include "ir/naming.h"
+#include "core/ir/naming.h"
 
 namespace npuc::compatibility {
 

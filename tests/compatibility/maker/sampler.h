@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/context.h"
+#include "core/ir/context.h"
 
 namespace npuc::compatibility {
 

@@ -1,0 +1,95 @@
+#include "npuc/compile.h"
+
+#include <memory>
+
+#include "api/cli/commands.h"
+#include "api/cli/model_options.h"
+#include "api/cli/quantize_options.h"
+#include "api/cli/terminal.h"
+#include "core/support/error.h"
+#include "core/support/output_paths.h"
+
+namespace npuc::cli {
+namespace {
+
+struct Arguments {
+  std::string model;
+  CompileOptions options;
+  OutputPaths paths;
+  QuantizeArguments quantize;
+  bool verbose = false;
+  bool json = false;
+};
+
+int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
+  const Quantization quantization = run_quantizer(source, arguments.options, arguments.quantize);
+  if (!quantization.meets_target()) fail("{}", quantization.to_text());
+
+  // The quantized model has its shapes and cuts already.
+  CompileOptions options = arguments.options;
+  static_cast<ModelOptions&>(options) = {.target = options.target, .max_memory = options.max_memory};
+  const Compilation compilation = compile(quantization.model(), options);
+  compilation.save(arguments.paths);
+  (arguments.json ? print_message : print_result)(quantization.to_text());
+  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  return 0;
+}
+
+int run(const Arguments& arguments) {
+  const OutputPaths& paths = arguments.paths;
+  refuse_overwriting({arguments.model}, {paths.context, paths.onnx, paths.rest});
+  const SourceModel source = SourceModel::load(arguments.model);
+  if (arguments.quantize.is_given) return quantize_and_compile(source, arguments);
+  const Compilation compilation = compile(source, arguments.options);
+  compilation.save(paths);
+  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  return 0;
+}
+
+// What `compile` and `check` share.
+void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments) {
+  CompileOptions& options = arguments->options;
+  command.argument("MODEL", arguments->model, "An ONNX model, float or quantized.");
+  add_model_options(command, options);
+  command.flag("--strict", options.strict, "Refuse the model if any op would run on the CPU.");
+  command.flag("--quantize-io", options.quantize_io, "Inputs and outputs are the quantized integers, not floats.");
+  command.option("--channels-last", "NAME", options.channels_last, "This input or output is NHWC. A glob. Repeatable.");
+  command.flag("--int32-io", options.int32_io, "int64 inputs and outputs are int32.");
+  command.flag("--keep-io-copies", options.keep_io_copies, "Keep the copies that read an input or write an output.");
+  command.flag("--verify", options.verify,
+               "Run the graph on seeded input after each pass, and name one that changes it.");
+  command.option("--disable-pass", "NAME", options.disabled_passes, "Leave out a rewrite. Repeatable.");
+  command.option("--dump-ir", "DIR", options.dump_ir, "Write the graph as text after each pass that changes it.");
+  command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
+  command.flag("--json", arguments->json, "Print every decision as JSON.");
+  add_quantize_options(command, arguments->quantize);
+  command.run = [arguments] { return run(*arguments); };
+}
+
+}  // namespace
+
+Command compile_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command{
+      .name = "compile",
+      .summary = "Lower an ONNX model to a context binary, and say what was rewritten, repaired and left on the CPU.",
+      .examples = {"npuc compile model.onnx -o model.npuc",
+                   "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx",
+                   "npuc compile float.onnx -o model.npuc --calibration samples.npz --scheme 16a8w"}};
+  command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.").required();
+  command.option("--emit-onnx", "FILE", arguments->paths.onnx,
+                 "Also write the legal model as ONNX, for Qualcomm's tools.");
+  command.option("--emit-rest", "FILE", arguments->paths.rest, "Also write what --from and --to cut off, as ONNX.");
+  add_analysis(command, arguments);
+  return command;
+}
+
+Command check_command() {
+  Command command{.name = "check",
+                  .summary = "Say what compiling would do, and write nothing.",
+                  .examples = {"npuc check model.onnx", "npuc check model.onnx --target v68 --strict --json"}};
+  add_analysis(command, std::make_shared<Arguments>());
+  return command;
+}
+
+}  // namespace npuc::cli

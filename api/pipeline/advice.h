@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/ir/context.h"
+#include "core/ir/report.h"
+
+namespace npuc {
+
+// Warns of what is legal, and will disappoint on the device.
+void advise(const LoweredGraph& lowered, Report& report);
+
+}  // namespace npuc

@@ -1,0 +1,214 @@
+// npuc._native: the C++ API as plain values. The package around it is what users see; _native.pyi has the types.
+#include <optional>
+
+#include "api/python/native/gil.h"
+#include "api/python/native/options.h"
+#include "core/support/file_kind.h"
+#include "core/support/text.h"
+#include "npuc/session.h"
+
+namespace npuc::python {
+namespace {
+
+using namespace nb::literals;
+
+template <class Work>
+auto without_gil(Work work) {
+  const WithoutGil released;
+  return work();
+}
+
+std::span<const std::byte> span_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+nb::object optional_number(const std::optional<double>& number) {
+  return number ? nb::object(nb::float_(*number)) : nb::none();
+}
+
+template <class T, class Row>
+nb::list rows(const std::vector<T>& items, Row row) {
+  nb::list list;
+  for (const T& item : items) list.append(row(item));
+  return list;
+}
+
+nb::list decision_rows(const std::vector<Decision>& decisions) {
+  return rows(decisions, [](const Decision& it) {
+    return nb::make_tuple(to_python(it.kind), to_python(it.topic), to_python(it.sources), to_python(it.message));
+  });
+}
+
+nb::list layer_rows(const std::vector<LayerScheme>& layers) {
+  return rows(layers, [](const LayerScheme& it) { return nb::make_tuple(to_python(it.glob), to_python(it.scheme)); });
+}
+
+nb::list port_rows(const std::vector<TensorInfo>& ports) {
+  return rows(ports, [](const TensorInfo& it) {
+    return nb::make_tuple(to_python(it.name), to_python(std::string(npuc::to_string(it.type))),
+                          rows(it.shape, [](int64_t size) { return size; }));
+  });
+}
+
+void raise(const char* type, const std::string& message) {
+  PyErr_SetObject(nb::module_::import_("npuc._errors").attr(type).ptr(), to_python(message).ptr());
+}
+
+void translate_exception(const std::exception_ptr& exception, void* /*unused*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const UsageError& error) {
+    raise("UsageError", error.what());
+  } catch (const Error& error) {
+    raise("Error", error.what());
+  } catch (const std::bad_alloc&) {
+    raise("Error", "there is not enough memory");
+  } catch (const std::exception& error) {
+    raise("Error", std::string("internal error: ") + error.what());
+  }
+}
+
+// Both kinds of model come from bytes or from a path.
+template <class Model>
+Model read_model(nb::handle source) {
+  if (nb::isinstance<nb::bytes>(source)) {
+    return without_gil([bytes = span_of(nb::borrow<nb::bytes>(source))] { return Model::from_bytes(bytes); });
+  }
+  return without_gil([path = to_string(source)] { return Model::load(path); });
+}
+
+void bind_runtime(nb::module_& module) {
+  nb::class_<CompiledModel>(module, "CompiledModel")
+      .def_static("read", &read_model<CompiledModel>)
+      .def("target", [](const CompiledModel& self) { return to_python(self.target()); })
+      .def("to_text", [](const CompiledModel& self) { return to_python(self.to_text()); })
+      .def("to_json", [](const CompiledModel& self) { return to_python(self.to_json()); })
+      .def("to_bytes",
+           [](const CompiledModel& self) {
+             const std::vector<std::byte> bytes = without_gil([&] { return self.to_bytes(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("graphs", [](const CompiledModel& self) {
+        return rows(self.graphs(),
+                    [](const GraphInfo& it) { return nb::make_tuple(port_rows(it.inputs), port_rows(it.outputs)); });
+      });
+
+  nb::class_<Session>(module, "Session")
+      .def("run",
+           [](const Session& self, const nb::dict& inputs) {
+             return to_python(
+                 without_gil([&self, arrays = to_arrays(inputs, Hold::kBorrow)] { return self.run(arrays); }));
+           })
+      .def("tensors", [](const Session& self, const nb::dict& inputs) {
+        Arrays tensors;
+        const TensorCallback keep = [&](const std::string& name, const Array& values) {
+          tensors.emplace(name, values);
+        };
+        without_gil([&, arrays = to_arrays(inputs, Hold::kBorrow)] { self.run(arrays, keep); });
+        return to_python(tensors);
+      });
+  module.def("open_session", [](const CompiledModel& model, const nb::dict& keywords) {
+    return without_gil([&model, options = session_options(keywords)] { return Session(model, options); });
+  });
+}
+
+void bind_compile(nb::module_& module) {
+  nb::class_<SourceModel>(module, "SourceModel").def_static("read", &read_model<SourceModel>);
+
+  nb::class_<Compilation>(module, "Compilation")
+      .def("model", [](const Compilation& self) { return self.model(); })
+      .def("decisions", [](const Compilation& self) { return decision_rows(self.decisions()); })
+      .def("to_text", [](const Compilation& self, bool verbose) { return to_python(self.to_text(verbose)); })
+      .def("to_json", [](const Compilation& self) { return to_python(self.to_json()); })
+      .def("save", [](const Compilation& self, nb::handle context, nb::handle onnx, nb::handle rest) {
+        const OutputPaths paths{to_string(context), to_string(onnx), to_string(rest)};
+        without_gil([&] { self.save(paths); });
+      });
+  module.def("compile", [](const SourceModel& source, const nb::dict& keywords) {
+    return without_gil([&source, options = compile_options(keywords)] { return compile(source, options); });
+  });
+  module.def("targets", [] {
+    return rows(targets(),
+                [](const TargetInfo& it) { return nb::make_tuple(to_python(it.name), it.arch, it.has_fp16); });
+  });
+}
+
+void bind_quantize(nb::module_& module) {
+  nb::class_<Quantization>(module, "Quantization")
+      .def("model", [](const Quantization& self) { return without_gil([&] { return self.model(); }); })
+      .def("decisions", [](const Quantization& self) { return decision_rows(self.decisions()); })
+      .def("sqnr_db", [](const Quantization& self) { return optional_number(self.sqnr_db()); })
+      .def("meets_target", [](const Quantization& self) { return self.meets_target(); })
+      .def("widened", [](const Quantization& self) { return layer_rows(self.widened()); })
+      .def("to_text", [](const Quantization& self, bool verbose) { return to_python(self.to_text(verbose)); })
+      .def("to_json", [](const Quantization& self) { return to_python(self.to_json()); })
+      .def("save", [](const Quantization& self, nb::handle onnx, nb::handle encodings, nb::handle version) {
+        const QuantizedPaths paths{to_string(onnx), to_string(encodings), to_string(version)};
+        without_gil([&] { self.save(paths); });
+      });
+  const auto run = [](const SourceModel& source, nb::handle given, bool native_raw, const nb::dict& keywords) {
+    const auto data = given.is_none() ? std::nullopt : std::optional(to_data(given, native_raw));
+    return without_gil([&, options = quantize_options(keywords)] { return quantize(source, data, options); });
+  };
+  module.def("quantize", run, "source"_a, "data"_a.none(), "native_raw"_a, "keywords"_a);
+}
+
+nb::tuple score_row(const OutputScore& it) {
+  return nb::make_tuple(to_python(it.name), it.sqnr_db, it.cosine, it.max_error, optional_number(it.agreement),
+                        optional_number(it.top1_agreement), optional_number(it.float_accuracy),
+                        optional_number(it.accuracy));
+}
+
+nb::tuple blame_row(const Blame& it) {
+  return nb::make_tuple(to_python(it.tensor), to_python(it.sources), to_python(it.cause), to_python(it.evidence),
+                        to_python(it.advice));
+}
+
+void bind_validate(nb::module_& module) {
+  nb::class_<Validation>(module, "Validation")
+      .def("outputs", [](const Validation& self) { return rows(self.outputs(), score_row); })
+      .def("blame", [](const Validation& self) { return rows(self.blame(), blame_row); })
+      .def("suggested_layers", [](const Validation& self) { return layer_rows(self.suggested_layers()); })
+      .def("metrics",
+           [](const Validation& self) {
+             nb::dict means;
+             for (const auto& [name, mean] : self.metrics()) means[to_python(name)] = mean;
+             return means;
+           })
+      .def("misses", [](const Validation& self) { return to_python(self.misses()); })
+      .def("warnings", [](const Validation& self) { return to_python(self.warnings()); })
+      .def("to_text", [](const Validation& self, bool verbose) { return to_python(self.to_text(verbose)); })
+      .def("to_json", [](const Validation& self) { return to_python(self.to_json()); })
+      .def("to_html", [](const Validation& self) { return to_python(self.to_html()); })
+      .def("save_html", [](const Validation& self, nb::handle path) { self.save_html(to_string(path)); });
+  module.def("validate", [](const SourceModel& exact, nb::handle other, nb::handle given, bool native_raw,
+                            const nb::dict& keywords) {
+    const QuantizedModel quantized = nb::isinstance<CompiledModel>(other)
+                                         ? QuantizedModel(nb::cast<const CompiledModel&>(other))
+                                         : QuantizedModel(nb::cast<const SourceModel&>(other));
+    const Data data = to_data(given, native_raw);
+    return without_gil([&, options = validate_options(keywords)] { return validate(exact, quantized, data, options); });
+  });
+}
+
+}  // namespace
+}  // namespace npuc::python
+
+NB_MODULE(_native, module) {
+  using namespace npuc;
+  using namespace npuc::python;
+  nb::set_leak_warnings(false);  // A daemon thread may well hold a session when Python ends.
+  nb::register_exception_translator(translate_exception);
+  module.attr("version") = NPUC_VERSION;
+  module.def("is_context", [](const nb::bytes& head) { return identify_file(span_of(head)) == FileKind::kContext; });
+  module.def("printable", [](nb::handle text) { return to_python(printable(to_string(text))); });
+  module.def("did_you_mean", [](nb::handle word, const nb::list& choices) {
+    std::vector<std::string> names;
+    for (const nb::handle choice : choices) names.push_back(to_string(choice));
+    return to_python(did_you_mean(to_string(word), names));
+  });
+  bind_runtime(module);
+  bind_compile(module);
+  bind_quantize(module);
+  bind_validate(module);
+}

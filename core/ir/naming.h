@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/ir/graph.h"
+
+namespace npuc {
+
+// Readies a graph to be written. It is compacted; each output gets a value that a node writes for it alone, through a
+// copy if need be; and every value gets a unique name, which is its port's if it has one. An output that is an input
+// of the same name stays that input.
+void name_values(Graph& graph);
+
+}  // namespace npuc

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/ir/report.h"
+#include "core/rewrite/rewrite.h"
+
+namespace npuc {
+
+using Rewrite = std::function<RewriteResult(const Graph&, const Node&)>;
+
+struct Pass {
+  enum class Role : uint8_t {
+    kOptional,  // Keeps the meaning, and may be disabled.
+    kRequired,  // Keeps the meaning, and later stages rely on it.
+    kRepair,    // Required, and may change values.
+  };
+
+  std::string_view name;                     // Users give it to --disable-pass, so it stays.
+  std::function<bool(Graph&, Report&)> run;  // Tells whether the graph changed.
+  Role role = Role::kOptional;
+};
+
+// A pass that applies the rewrite until it matches nowhere.
+Pass rewrite_pass(std::string_view name, Rewrite rewrite, Pass::Role role = Pass::Role::kOptional);
+
+// Runs passes, and verifies the graph after each that changed it.
+class PassRunner {
+ public:
+  using Observer = std::function<void(const Pass&, const Graph&)>;
+
+  // The observer sees the graph after each pass that changed it.
+  explicit PassRunner(Report& report, std::vector<std::string> disabled = {}, Observer observer = {})
+      : report_(&report), disabled_(std::move(disabled)), observer_(std::move(observer)) {}
+
+  bool run(const Pass& pass, Graph& graph);
+  void run_once(std::span<const Pass> passes, Graph& graph);
+
+  // Goes round until nothing changes. Only what is still declined at the end is reported, and it takes the place of
+  // what the same passes declined before.
+  void settle(std::span<const Pass> passes, Graph& graph);
+
+ private:
+  bool run(const Pass& pass, Graph& graph, Report& declined);
+
+  Report* report_;
+  std::vector<std::string> disabled_;
+  Observer observer_;
+};
+
+}  // namespace npuc

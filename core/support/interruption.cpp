@@ -1,0 +1,21 @@
+#include "core/support/interruption.h"
+
+#include <utility>
+
+namespace npuc {
+namespace {
+
+thread_local const std::function<void()>* current_check = nullptr;
+
+}  // namespace
+
+InterruptionScope::InterruptionScope(std::function<void()> check)
+    : check_(std::move(check)), outer_(std::exchange(current_check, &check_)) {}
+
+InterruptionScope::~InterruptionScope() { current_check = outer_; }
+
+void check_interruption() {
+  if (current_check != nullptr) (*current_check)();
+}
+
+}  // namespace npuc

@@ -1,0 +1,49 @@
+#include "core/support/mapped_file.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "core/support/error.h"
+#include "core/support/text.h"
+
+namespace npuc {
+namespace {
+
+[[noreturn]] void fail_to_read(const std::string& path, int error) {
+  fail("cannot read {}: {}", quote(path), std::strerror(error));
+}
+
+Buffer read_stream(std::FILE* file, const std::string& path) {
+  std::string contents;
+  std::array<char, 65536> chunk{};
+  while (std::feof(file) == 0) {
+    contents.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file));
+    if (std::ferror(file) != 0) fail_to_read(path, errno);
+  }
+  return Buffer::copy_of(std::as_bytes(std::span(contents)));
+}
+
+}  // namespace
+
+Buffer map_file(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), &std::fclose);
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0) fail_to_read(path, errno);
+  if (S_ISDIR(status.st_mode)) fail_to_read(path, EISDIR);
+  if (S_ISFIFO(status.st_mode)) return read_stream(file.get(), path);
+  require(S_ISREG(status.st_mode), "cannot read {}: it is not a file", quote(path));
+
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  if (start == MAP_FAILED) fail_to_read(path, errno);
+  const std::shared_ptr<const void> mapping(start, [size](void* address) { munmap(address, size); });
+  return {mapping, {static_cast<const std::byte*>(start), size}};
+}
+
+}  // namespace npuc

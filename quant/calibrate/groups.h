@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "quant/calibrate/statistics.h"
+
+namespace npuc::calibrate {
+
+// Float tensors that get one encoding, so that nothing between them rounds again or needs a Convert.
+struct Group {
+  std::vector<ValueId> values;
+
+  // Those that are computed with, or are outputs. The rest are only selected from, so they may saturate.
+  std::vector<ValueId> exits;
+
+  // Constants that the group's values are picked from. No sample need have reached their extremes.
+  std::vector<ValueId> tables;
+
+  std::optional<NodeId> fixed_by;  // An op whose output encoding HTP forces.
+  bool is_state = false;
+  bool is_fed = false;  // It starts at an input or a Cast, so it is first quantized for those that read it.
+};
+
+// Whether a constant at this input has to take the encoding of the node's output.
+bool is_table(const Node& node, size_t slot);
+
+class Groups : public std::vector<Group> {
+ public:
+  // The statistics may be empty.
+  Groups(const Graph& graph, const Statistics& statistics, const std::vector<StatePorts>& state);
+
+  // Nothing for a constant, an integer or a value that is already encoded.
+  std::optional<size_t> index_for(ValueId value) const { return by_value_[index_of(value)]; }
+
+  // Whether the node only passes on, or picks from, the values of this input, under the same encoding.
+  bool passes_on(const Node& node, size_t slot) const;
+
+ private:
+  std::vector<std::optional<size_t>> by_value_;
+};
+
+}  // namespace npuc::calibrate

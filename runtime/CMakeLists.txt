@@ -1,0 +1,3 @@
+add_subdirectory(kernels)
+add_subdirectory(interpreter)
+set(NPUC_AVX512_OPTIONS ${NPUC_AVX512_OPTIONS} PARENT_SCOPE)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/interpreter/schedule.h"
+#include "runtime/interpreter/workers.h"
+#include "runtime/kernels/tuned/choose.h"
+#include "runtime/kernels/tuned/large_buffer.h"
+
+namespace npuc::interpreter {
+
+// What one run writes to, but for its outputs. It only grows, so runs after the first allocate nothing.
+struct Workspace {
+  explicit Workspace(int threads) : workers(threads) {}
+
+  Workers workers;
+  kernels::LargeBuffer arena;
+  std::vector<const std::byte*> inputs;
+  std::vector<std::byte*> outputs;
+};
+
+// A schedule with a kernel for each step.
+class Program {
+ public:
+  Program(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse);
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
+                          std::vector<StepProfile>* profile) const;
+
+  // The kernel that runs this node alone, if there is one.
+  const kernels::Kernel* kernel_of(NodeId node) const { return node_kernels_[index_of(node)]; }
+
+ private:
+  struct Memory;
+
+  void run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
+                 std::vector<StepProfile>* profile) const;
+  std::unique_ptr<kernels::Kernel> prepare(const Step& step, const kernels::Host& host) const;
+
+  const Graph& graph_;
+  Schedule schedule_;
+  std::vector<std::unique_ptr<kernels::Kernel>> kernels_;
+  std::vector<const kernels::Kernel*> node_kernels_;
+  int64_t scratch_bytes_ = 0;
+  int64_t shareable_work_ = 0;
+};
+
+// Puts the node's name in front of a failure, such as an index out of range.
+void run_kernel(const kernels::Kernel& kernel, const Node& node, Workspace& workspace);
+
+}  // namespace npuc::interpreter

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "core/ir/context.h"
+#include "npuc/session_options.h"
+#include "runtime/interpreter/memory_plan.h"
+
+// What runs in which order, and where each tensor lives. It does not depend on the CPU.
+namespace npuc::interpreter {
+
+// A tensor's bytes. Tensors that differ only in shape share one.
+struct Storage {
+  enum class Home : uint8_t { kArena, kConstant, kInput, kOutput };
+
+  Home home = Home::kArena;
+  int64_t bytes = 0;
+  int64_t position = 0;  // The offset in the arena, or the index of the port.
+  Tensor constant;
+};
+
+struct Step {
+  enum class Kind : uint8_t {
+    kNode,
+    kAlias,    // A node whose output is its input's bytes. Nothing runs.
+    kTable,    // Elementwise nodes that all follow from one quantized tensor. Only the last one's output is written.
+    kHalving,  // Copies an input of the node, or rounds its output in place, to half precision.
+  };
+
+  Kind kind = Kind::kNode;
+  std::vector<NodeId> nodes;
+  std::vector<size_t> inputs;  // Indices of storages.
+  std::vector<size_t> outputs;
+  std::vector<std::pair<ValueId, size_t>> finished;  // The values that are final once it has run, and where they are.
+};
+
+struct Schedule {
+  std::vector<Storage> storages;
+  std::vector<Step> steps;
+  std::vector<size_t> outputs;  // The storage of each output port.
+  int64_t arena_bytes = 0;
+};
+
+Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fuse);
+
+// With each element rounded to half, if it is float32.
+Tensor halved(const Tensor& tensor);
+
+}  // namespace npuc::interpreter

@@ -1,0 +1,26 @@
+# Makes the static library npuc_<name> from every source file under the current folder. A subfolder that has a
+# CMakeLists.txt is a module of its own.
+function(npuc_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB submodules */CMakeLists.txt)
+  foreach(submodule IN LISTS submodules)
+    cmake_path(GET submodule PARENT_PATH folder)
+    file(GLOB_RECURSE theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
+  add_library(npuc_${name} STATIC ${sources})
+  target_include_directories(npuc_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                                 $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>)
+  target_link_libraries(npuc_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  set_property(GLOBAL APPEND PROPERTY NPUC_MODULES npuc_${name})
+endfunction()
+
+# Makes the test program <name>_test from every source file under the current folder.
+function(npuc_test name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name}_test PRIVATE -O0)  # Tests take far longer to optimize than to run.
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()

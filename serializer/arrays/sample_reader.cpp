@@ -1,0 +1,117 @@
+#include "serializer/arrays/sample_reader.h"
+
+#include <algorithm>
+
+#include "core/support/checked.h"
+#include "core/support/text.h"
+#include "serializer/arrays/file_sets.h"
+
+namespace npuc {
+namespace {
+
+using arrays::Bundle;
+using arrays::StoredArray;
+
+std::vector<StoredArray> open_set(const arrays::FileSet& set, const std::vector<NamedType>& inputs) {
+  std::vector<StoredArray> arrays;
+  for (const arrays::DataFile& file : set.files) {
+    std::vector<StoredArray> held = arrays::open_arrays(file.path);
+    if (!file.input.empty()) {
+      if (held.size() > 1) std::erase_if(held, [&](const StoredArray& array) { return array.name != file.input; });
+      require(!held.empty(), "{} holds several arrays, and none is named {}", quote(file.path), quote(file.input));
+      // Files numbered in another order than the inputs still say which input they are.
+      const bool names_itself = file.path.ends_with(".pb") && index_of_port(inputs, held[0].name) < inputs.size();
+      if (!names_itself) held[0].name = file.input;
+    } else if (file.path.ends_with(".pb") && index_of_port(inputs, held[0].name) == inputs.size()) {
+      held[0].name.clear();
+    }
+    std::move(held.begin(), held.end(), std::back_inserter(arrays));
+  }
+  return arrays;
+}
+
+bool is_all_zero(const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_floats();
+  return std::all_of(values.begin(), values.end(), [](float value) { return value == 0; });
+}
+
+}  // namespace
+
+SampleReader::SampleReader(const std::vector<std::string>& paths, bool native_raw, std::vector<Interface> interfaces)
+    : interfaces_(std::move(interfaces)) {
+  arrays::FileSets found = arrays::find_file_sets(paths, interfaces_.at(0).inputs);
+  if (paths.empty()) found.sets.push_back({{}, "the data"});  // Enough for a model with no inputs.
+  files_ = found.lists;
+  for (const arrays::FileSet& set : found.sets) {
+    for (const arrays::DataFile& file : set.files) files_.push_back(file.path);
+  }
+  const int64_t sets = std::ssize(found.sets);
+  open_bundle_ = [all = std::move(found.sets), interfaces = interfaces_, native_raw](int64_t index, Unused& unused) {
+    if (index >= std::ssize(all)) return std::optional<Bundle>();
+    return std::optional(
+        Bundle(open_set(all[index], interfaces[0].inputs), all[index].where, interfaces, native_raw, unused));
+  };
+  for (int64_t index = 0; index < sets; ++index) {
+    if (const auto bundle = open_bundle_(index, unused_)) sample_count_ = checked_add(sample_count_, bundle->size());
+  }
+}
+
+SampleReader::SampleReader(std::function<std::optional<Item>(int64_t)> items, std::vector<Interface> interfaces)
+    : interfaces_(std::move(interfaces)) {
+  open_bundle_ = [items = std::move(items), interfaces = interfaces_](int64_t index, Unused& unused) {
+    const std::optional<Item> item = items(index);
+    if (!item) return std::optional<Bundle>();
+    const std::string where = fmt::format("item {} of the data", index);
+    std::vector<StoredArray> arrays;
+    for (const auto& [name, tensor] : *item) {
+      arrays.push_back(StoredArray::of(name, fmt::format("{}, array {}", where, quote(name)), tensor));
+    }
+    return std::optional(Bundle(std::move(arrays), where, interfaces, false, unused));
+  };
+}
+
+std::optional<Sample> SampleReader::next() {
+  if (!bundle_ || bundle_->is_done()) {
+    if (!bundle_ && samples_read_ > 0) return std::nullopt;
+    bundle_ = open_bundle_(bundles_opened_++, unused_);
+    require(bundle_ || samples_read_ > 0, "the data holds no samples");
+    if (!bundle_) return std::nullopt;
+    if (samples_read_ == 0) first_graph_ = bundle_->graph();
+    if (samples_read_ == 0 || stacking_ == Stacking::kSingle) stacking_ = bundle_->stacking();
+    if (samples_read_ > 0 && stacking_ == Stacking::kSingle) stacking_ = Stacking::kNewAxis;
+  }
+  Sample sample{.graph = bundle_->graph(), .origin = bundle_->origin()};
+  require(sample.graph == first_graph_,
+          "{} has other shapes than the samples before it; give each shape a run of its own", sample.origin);
+  sample.inputs = bundle_->next();
+  note_variation(sample.inputs);
+  ++samples_read_;
+  return sample;
+}
+
+void SampleReader::note_variation(const std::vector<Tensor>& inputs) {
+  if (samples_read_ == 0) unvaried_.assign(inputs.begin(), inputs.end());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (unvaried_[i] != inputs[i]) unvaried_[i].reset();
+  }
+}
+
+std::vector<std::string> SampleReader::warnings() const {
+  std::vector<std::string> warnings;
+  if (!unused_.empty()) {
+    const std::vector<std::string> names(unused_.begin(), unused_.end());
+    warnings.push_back(
+        fmt::format("the model has no input named {}, so that part of the data was not used", quote_list(names)));
+  }
+  for (size_t i = 0; i < unvaried_.size() && samples_read_ > 1; ++i) {
+    const NamedType& input = interfaces_[first_graph_].inputs[i];
+    const std::optional<Tensor>& value = unvaried_[i];
+    if (!value || input.is_state || input.type.elements() == 0) continue;
+    warnings.push_back(fmt::format(
+        "the input {} never varies: it is {} in all {} samples; if it is state, add --state OUTPUT={}",
+        quote(input.name), is_all_zero(*value) ? "zero" : "the same", samples_read_, shell_quote(input.name)));
+  }
+  return warnings;
+}
+
+}  // namespace npuc

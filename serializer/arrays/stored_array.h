@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/ir/tensor.h"
+#include "serializer/arrays/npy.h"
+
+namespace npuc::arrays {
+
+// An array in a file, read a piece at a time in row-major order, however it is stored.
+class StoredArray {
+ public:
+  static StoredArray of(std::string name, std::string where, const Tensor& tensor);
+  static StoredArray npy(std::string name, std::string where, std::unique_ptr<ByteSource> source);
+
+  // It says nothing of its type, so it is a list of bytes until assume() is called.
+  static StoredArray raw(std::string where, std::unique_ptr<ByteSource> source);
+
+  std::string name;   // Empty if the file gives none.
+  std::string where;  // For messages: "'data.npz', array 'x'".
+
+  const TensorType& type() const { return header_.type; }
+  bool is_raw() const { return is_raw_; }
+  void assume(TensorType type) { header_.type = std::move(type); }
+
+  // The next elements, as many as the shape has.
+  Tensor read(const Shape& shape);
+
+ private:
+  Buffer read_fortran_order(int64_t count);
+
+  NpyHeader header_;
+  std::unique_ptr<ByteSource> source_;
+  bool is_raw_ = false;
+  Buffer whole_;  // In Fortran order a sample is spread over the whole array.
+  int64_t position_ = 0;
+};
+
+// The arrays of an .npz, or the one of an .npy, .pb or .raw file. The first two are known by their contents.
+std::vector<StoredArray> open_arrays(const std::string& path);
+
+bool has_array_extension(const std::string& path);
+
+// Whether it starts as an .npy or an .npz does.
+bool is_numpy_file(const std::string& path);
+
+// Puts the place before the message of any Error.
+template <class Work>
+decltype(auto) at_place(const std::string& where, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail("{}: {}", where, error.what());
+  }
+}
+
+}  // namespace npuc::arrays

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/ir/context.h"
+#include "core/support/atomic_file.h"
+#include "core/support/buffer.h"
+
+// The context binary, as docs/format.md describes it.
+namespace npuc {
+
+inline constexpr uint32_t kFormatVersion = 1;
+
+// Equal contexts give equal bytes. The caller commits the file.
+void write_context(const Context& context, AtomicFile& file);
+Buffer serialize(const Context& context);
+
+// Checks every byte, and every node as Graph::add_node does. The constants stay in the buffer. A message speaks of
+// the file as "it", for the caller to put the path in front.
+Context read_context(Buffer file);
+
+// The bytes of constants that the binary holds: equal ones count once, and padding does not count.
+int64_t constant_bytes(const Context& context);
+
+}  // namespace npuc

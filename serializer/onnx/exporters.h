@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/ir/op_table.h"
+#include "core/ir/ops/bounds.h"
+#include "serializer/onnx/graph_writer.h"
+
+// An exporter writes one IR op as ONNX nodes of opset 21, and gives the names of its results.
+namespace npuc::frontend {
+
+inline constexpr int64_t kExportedOpset = 21;
+
+using Exporters = OpTable<Names(GraphWriter&)>;
+
+const Exporters& all_exporters();
+
+void add_elementwise_exporters(Exporters& table);
+void add_movement_exporters(Exporters& table);
+void add_reduction_exporters(Exporters& table);
+void add_sampling_exporters(Exporters& table);
+void add_weighted_exporters(Exporters& table);
+
+// Clamps a real result that is about to be stored under `type`. `unclamped` is how `x` is stored, if it is.
+std::string write_clamp(GraphWriter& w, std::string x, const ops::Bounds& bounds, const TensorType& type,
+                        const std::optional<Encoding>& unclamped);
+
+// As Squeeze or Unsqueeze if it only drops or adds axes of size 1, and as nothing if the shapes are equal.
+std::string write_reshape(GraphWriter& w, const std::string& x, const Shape& from, const Shape& to);
+
+// The same for a step inside one op: a quantized `x` of this type stays quantized.
+std::string write_inner_reshape(GraphWriter& w, const std::string& x, const TensorType& type, const Shape& to);
+std::string write_inner_transpose(GraphWriter& w, const std::string& x, const TensorType& type,
+                                  const Ints& permutation);
+
+inline int64_t as_int(bool flag) { return flag ? 1 : 0; }
+
+inline Ints joined(Ints first, const Ints& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace npuc::frontend

@@ -1,0 +1,142 @@
+// Convolutions, products and pools.
+#include "core/ir/ops/weighted.h"
+
+#include <algorithm>
+
+#include "core/ir/ops/pool.h"
+#include "serializer/onnx/exporters.h"
+
+namespace npuc::frontend {
+namespace {
+
+Attributes window_attributes(const ops::Window& window, const Shape& kernel) {
+  Attributes attributes = {
+      {"kernel_shape", kernel}, {"strides", window.strides}, {"pads", joined(window.pads_begin, window.pads_end)}};
+  if (window.is_dilated()) attributes.push_back({"dilations", window.dilations});
+  return attributes;
+}
+
+Attributes convolution_attributes(const GraphWriter& w, const ops::Window& window, int64_t groups) {
+  Attributes attributes = window_attributes(window, ops::kernel_size(w.input_type(1).shape, false));
+  attributes.push_back({"group", groups});
+  return attributes;
+}
+
+// ONNX convolves only 8-bit integers. Ours are differences of two such, so each is its positive part less its negative
+// part, and both fit a byte.
+std::string write_integer_conv(GraphWriter& w, const Attributes& attributes) {
+  const auto parts = [&](const std::string& x) -> Names {
+    const auto positive = [&](const std::string& value) {
+      return w.cast(w.emit("Max", {value, w.scalar(0, DataType::kInt32)}), DataType::kUInt8);
+    };
+    return {positive(x), positive(w.emit("Neg", {x}))};
+  };
+  const Names data = parts(w.input(0));
+  const Names weight = parts(w.input(1));
+  const auto difference = [&](const std::string& x) {
+    return w.emit(
+        "Sub", {w.emit("ConvInteger", {x, weight[0]}, attributes), w.emit("ConvInteger", {x, weight[1]}, attributes)});
+  };
+  std::string sum = w.emit("Sub", {difference(data[0]), difference(data[1])});
+  if (w.input_count() < 3) return sum;
+  Shape column(w.output_type().rank() - 1, 1);
+  column[0] = w.output_type().shape[1];
+  return w.emit("Add", {sum, write_reshape(w, w.input(2), {column[0]}, column)});
+}
+
+Names write_conv(const ops::Conv& op, GraphWriter& w) {
+  const Attributes attributes = convolution_attributes(w, op.window, op.groups);
+  if (w.output_type().real().dtype == DataType::kInt32) return {write_integer_conv(w, attributes)};
+  return {write_clamp(w, w.emit("Conv", w.inputs(), attributes), op.clamp, w.output_type(), {})};
+}
+
+Names write_conv_transpose(const ops::ConvTranspose& op, GraphWriter& w) {
+  Attributes attributes = convolution_attributes(w, op.window, op.groups);
+  attributes.push_back({"output_padding", op.output_padding});
+  return {write_clamp(w, w.emit("ConvTranspose", w.inputs(), attributes), op.clamp, w.output_type(), {})};
+}
+
+Names write_fully_connected(const ops::FullyConnected& op, GraphWriter& w) {
+  const TensorType& input = w.input_type();
+  const TensorType& output = w.output_type();
+  const int64_t rows = element_count(std::span(input.shape).first(input.rank() - 1));
+  Names inputs = {write_inner_reshape(w, w.input(0), input, {rows, input.shape.back()})};
+  for (size_t index = 1; index < w.input_count(); ++index) inputs.push_back(w.input(index));
+
+  TensorType flat{output.dtype, {rows, output.shape.back()}};
+  if (output.encoding && output.encoding->round_trips())
+    flat.encoding = reshaped(*output.encoding, output.shape, flat.shape);
+  const std::string product = write_clamp(w, w.emit("Gemm", inputs, {{"transB", int64_t{1}}}), op.clamp, flat, {});
+  if (output.rank() == 2) return {product};
+  return {write_reshape(w, w.requantize(product, flat), flat.shape, output.shape)};
+}
+
+Names write_matmul(const ops::MatMul& op, GraphWriter& w) {
+  const auto operand = [&](size_t index, bool is_transposed) {
+    const TensorType& type = w.input_type(index);
+    const std::string x = w.input(index);
+    return is_transposed ? write_inner_transpose(w, x, type, moving_axis(type.rank(), type.rank() - 1, type.rank() - 2))
+                         : x;
+  };
+  return {w.emit("MatMul", {operand(0, op.transpose_a), operand(1, op.transpose_b)})};
+}
+
+// HTP miscomputes ceil_mode, so what it adds is written as padding, which must not count towards an average.
+ops::Pool without_ceil_mode(ops::Pool pool, GraphWriter& w, std::string& x) {
+  const ops::Pool given = pool;
+  const TensorType& input = w.input_type();
+  pool.ceil_mode = false;
+  pool.window = given.window_without_ceil_mode({input.shape.begin() + 2, input.shape.end()});
+  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
+    // ONNX Runtime refuses that, and only a dilated pool can need it.
+    if (pool.window.pads_end[axis] >= pool.kernel[axis]) return given;
+  }
+  if (!pool.count_include_pad || pool.window == given.window) return pool;
+
+  pool.count_include_pad = false;
+  if (!given.window.is_padded()) return pool;
+  TensorType padded =
+      input.encoding && input.encoding->is_per_tensor() && input.encoding->round_trips() ? input : input.real();
+  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
+    padded.shape[axis + 2] += given.window.pads_begin[axis] + given.window.pads_end[axis];
+    pool.window.pads_begin[axis] = 0;
+    pool.window.pads_end[axis] -= given.window.pads_end[axis];
+  }
+  const Ints pads = joined(joined({0, 0}, given.window.pads_begin), joined({0, 0}, given.window.pads_end));
+  x = w.requantize(w.emit("Pad", {x, w.ints(pads)}), padded);
+  return pool;
+}
+
+Names write_pool(const ops::Pool& op, GraphWriter& w) {
+  using enum ops::Pool::Kind;
+  std::string x = w.input();
+  const Shape& shape = w.input_type().shape;
+  if (op.kind == kAverage && op.kernel == Shape(shape.begin() + 2, shape.end()) && !op.window.is_padded() &&
+      !op.window.is_dilated()) {
+    return {w.emit("GlobalAveragePool", {x})};
+  }
+  const ops::Pool pool = op.ceil_mode ? without_ceil_mode(op, w, x) : op;
+  Attributes attributes = window_attributes(pool.window, pool.kernel);
+  if (pool.kind == kAverage && !pool.window.is_padded() && !pool.window.is_dilated()) {
+    // With `pads`, ONNX Runtime would fuse a Pad into the pool, where HTP miscomputes it.
+    std::erase_if(attributes, [](const OnnxAttribute& attribute) { return attribute.name == "pads"; });
+    attributes.push_back({"auto_pad", std::string("VALID")});
+  }
+  if (pool.ceil_mode) attributes.push_back({"ceil_mode", int64_t{1}});
+  if (pool.kind == kAverage) attributes.push_back({"count_include_pad", as_int(pool.count_include_pad)});
+  if (pool.kind == kLp) attributes.push_back({"p", pool.p});
+  if (pool.indices == ops::Pool::Indices::kColumnMajor) attributes.push_back({"storage_order", int64_t{1}});
+  return w.emit_all(std::string(pool.label()), {x}, pool.indices == ops::Pool::Indices::kNone ? 1 : 2, attributes);
+}
+
+}  // namespace
+
+void add_weighted_exporters(Exporters& table) {
+  table.add(write_conv);
+  table.add(write_conv_transpose);
+  table.add(write_fully_connected);
+  table.add(write_matmul);
+  table.add(write_pool);
+}
+
+}  // namespace npuc::frontend

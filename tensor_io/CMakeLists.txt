@@ -1,3 +1,0 @@
-find_package(ZLIB REQUIRED)  # For CRC-32. libzip depends on it.
-
-npuc_module(tensor_io PUBLIC npuc_ir PRIVATE npuc_frontend ${NPUC_ZIP} ZLIB::ZLIB)
