@@ -215,8 +215,8 @@ Graph OnnxModel::import(const ImportOptions& options, Report& report) const {
 
 std::vector<std::string> OnnxModel::files() const { return model_->files; }
 
-void OnnxModel::write_rest(const ImportOptions& options, AtomicFile& file) const {
-  frontend::write_model(frontend::rest_of(*model_, options), file);
+void OnnxModel::write_rest(const ImportOptions& options, OutputFiles& files, const std::string& path) const {
+  frontend::write_model(frontend::rest_of(*model_, options), files, path);
 }
 
 }  // namespace npuc

@@ -7,7 +7,7 @@
 
 #include "core/ir/graph.h"
 #include "core/ir/report.h"
-#include "core/support/atomic_file.h"
+#include "core/support/output_files.h"
 
 namespace npuc {
 
@@ -38,8 +38,8 @@ class OnnxModel {
   // The model and its external data.
   std::vector<std::string> files() const;
 
-  // Writes, as ONNX, the nodes that `from` and `to` cut off. The caller commits the file.
-  void write_rest(const ImportOptions& options, AtomicFile& file) const;
+  // Writes, as ONNX, the nodes that `from` and `to` cut off.
+  void write_rest(const ImportOptions& options, OutputFiles& files, const std::string& path) const;
 
  private:
   explicit OnnxModel(std::shared_ptr<const frontend::Model> model) : model_(std::move(model)) {}

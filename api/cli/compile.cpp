@@ -7,7 +7,7 @@
 #include "api/cli/quantize_options.h"
 #include "api/cli/terminal.h"
 #include "core/support/error.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 
 namespace npuc::cli {
 namespace {
@@ -37,7 +37,7 @@ int quantize_and_compile(const SourceModel& source, const Arguments& arguments) 
 
 int run(const Arguments& arguments) {
   const OutputPaths& paths = arguments.paths;
-  refuse_overwriting({arguments.model}, {paths.context, paths.onnx, paths.rest});
+  OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest});
   const SourceModel source = SourceModel::load(arguments.model);
   if (arguments.quantize.is_given) return quantize_and_compile(source, arguments);
   const Compilation compilation = compile(source, arguments.options);

@@ -5,7 +5,7 @@
 #include "api/cli/quantize_options.h"
 #include "api/cli/terminal.h"
 #include "core/support/error.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 
 namespace npuc::cli {
 namespace {
@@ -22,7 +22,7 @@ struct Arguments {
 int run(const Arguments& arguments) {
   const QuantizedPaths& paths = arguments.paths;
   if (paths.onnx.empty() && paths.encodings.empty()) fail_usage("quantize needs -o FILE, or --emit-encodings FILE");
-  refuse_overwriting({arguments.model}, {paths.onnx, paths.encodings});
+  OutputFiles::try_out({arguments.model}, {paths.onnx, paths.encodings});
   const Quantization quantization =
       run_quantizer(SourceModel::load(arguments.model), arguments.options, arguments.quantize);
   if (quantization.meets_target()) quantization.save(paths);

@@ -5,7 +5,7 @@
 #include "api/cli/terminal.h"
 #include "api/data/samples.h"
 #include "api/runtime/internal.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "npuc/session.h"
 #include "serializer/arrays/array_writer.h"
@@ -70,17 +70,15 @@ int run(const Arguments& arguments) {
   SampleReader reader = open_samples(arguments.data, interfaces);
   std::vector<std::string> inputs = reader.files();
   inputs.push_back(arguments.context);
-  refuse_overwriting(inputs, {arguments.output, arguments.dump});
-
-  ArrayWriter outputs(arguments.output);
-  const auto dump = arguments.dump.empty() ? nullptr : std::make_unique<ArrayWriter>(arguments.dump);
+  OutputFiles files(std::move(inputs));
+  ArrayWriter outputs(files.open(arguments.output));
+  const auto dump = arguments.dump.empty() ? nullptr : std::make_unique<ArrayWriter>(files.open(arguments.dump));
   run_samples(Session(model, arguments.session), reader, arguments.state, outputs, dump.get());
   for (const std::string& warning : reader.warnings()) print_warning(warning);
 
   outputs.finish(reader.stacking());
   if (dump) dump->finish(reader.stacking());
-  outputs.commit();
-  if (dump) dump->commit();
+  files.commit();
   return 0;
 }
 

@@ -9,11 +9,10 @@
 #include "api/cli/model_options.h"
 #include "api/cli/run_options.h"
 #include "api/cli/terminal.h"
-#include "core/support/atomic_file.h"
 #include "core/support/error.h"
 #include "core/support/file_kind.h"
 #include "core/support/mapped_file.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "serializer/arrays/labels.h"
 
@@ -50,8 +49,7 @@ Validation with_progress(const Arguments& arguments) {
 int run(const Arguments& arguments) {
   std::vector<std::string> inputs = arguments.data.paths;
   inputs.insert(inputs.end(), {arguments.float_model, arguments.quantized, arguments.labels});
-  refuse_overwriting(inputs, {arguments.html});
-  if (!arguments.html.empty()) AtomicFile{arguments.html};  // So that a long run does not end at a missing folder.
+  OutputFiles::try_out(std::move(inputs), {arguments.html});
 
   const Validation validation = with_progress(arguments);
   for (const std::string& warning : validation.warnings()) print_warning(warning);

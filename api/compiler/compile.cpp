@@ -7,7 +7,7 @@
 #include "api/compiler/outcome.h"
 #include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "serializer/context/serializer.h"
 #include "serializer/onnx/export.h"
@@ -45,12 +45,13 @@ void require_no_fallback(const std::vector<Decision>& decisions) {
   fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
 }
 
-void write_rest(const SourceAccess::State& source, const ImportOptions& options, AtomicFile& file) {
-  if (!source.whole) return source.onnx.write_rest(options, file);
+void write_rest(const SourceAccess::State& source, const ImportOptions& options, OutputFiles& files,
+                const std::string& path) {
+  if (!source.whole) return source.onnx.write_rest(options, files, path);
   if (!options.from.empty() || !options.to.empty()) {
     fail_usage("the model was cut when it was quantized, and again now; to write the rest, cut it once");
   }
-  source.whole->onnx.write_rest(source.whole->cut, file);
+  source.whole->onnx.write_rest(source.whole->cut, files, path);
 }
 
 }  // namespace
@@ -65,6 +66,7 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
       .keep_io_copies = options.keep_io_copies,
       .verify = options.verify,
       .dump_folder = options.dump_ir,
+      .files_read = SourceAccess::state(source).files,
       .max_memory = options.max_memory,
   };
   std::vector<ImportOptions> variants = import_variants(options);
@@ -86,8 +88,9 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
   }
   std::vector<Decision> decisions = to_decisions(report);
   if (options.strict) require_no_fallback(decisions);
-  return Compilation(std::make_shared<Compilation::State>(Compilation::State{
-      source, std::move(variants), std::move(legal), make_compiled_model(std::move(context)), std::move(decisions)}));
+  return Compilation(std::make_shared<Compilation::State>(
+      Compilation::State{source, std::move(variants), std::move(legal),
+                         make_compiled_model(std::move(context), pipeline.files_read), std::move(decisions)}));
 }
 
 std::vector<TargetInfo> targets() {
@@ -108,16 +111,14 @@ std::string Compilation::to_json() const { return compile_report_json(context_of
 
 void Compilation::save(const OutputPaths& paths) const {
   const SourceAccess::State& source = SourceAccess::state(state_->source);
-  refuse_overwriting(source.files, {paths.context, paths.onnx, paths.rest});
   if (state_->variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
     fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
   }
-  std::deque<AtomicFile> files;
-  if (!paths.context.empty()) write_context(context_of(model()), files.emplace_back(paths.context));
-  if (!paths.rest.empty()) write_rest(source, state_->variants[0], files.emplace_back(paths.rest));
-  if (!paths.onnx.empty()) export_for_device(state_->legal, files.emplace_back(paths.onnx));
-  for (AtomicFile& file : files) file.flush();
-  for (AtomicFile& file : files) file.commit();
+  OutputFiles files(source.files);
+  if (!paths.context.empty()) write_context(context_of(model()), files.open(paths.context));
+  if (!paths.rest.empty()) write_rest(source, state_->variants[0], files, paths.rest);
+  if (!paths.onnx.empty()) export_for_device(state_->legal, files, paths.onnx);
+  files.commit();
 }
 
 }  // namespace npuc

@@ -9,7 +9,7 @@
 #include "api/compiler/quantize_report.h"
 #include "api/data/samples.h"
 #include "core/ir/ops/weighted.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "quant/calibrate/quantizer.h"
 #include "runtime/interpreter/workers.h"
@@ -153,17 +153,14 @@ std::string Quantization::to_text(bool verbose) const {
 std::string Quantization::to_json() const { return quantize_report_json(state_->summary, decisions()); }
 
 void Quantization::save(const QuantizedPaths& paths) const {
-  const std::string float_path = paths.encodings.empty() ? "" : paths.encodings + ".onnx";
-  refuse_overwriting(state_->files_read, {paths.onnx, paths.encodings, float_path});
-  std::deque<AtomicFile> files;
+  OutputFiles files(state_->files_read);
   if (!paths.encodings.empty()) {
     const calibrate::Dequantized split = calibrate::split_off_encodings(state_->graph, paths.encodings_version);
-    files.emplace_back(paths.encodings).write(split.json);
-    export_onnx(split.graph, files.emplace_back(float_path));
+    files.open(paths.encodings).write(split.json);
+    export_onnx(split.graph, files, paths.encodings + ".onnx");
   }
-  if (!paths.onnx.empty()) export_onnx(state_->graph, files.emplace_back(paths.onnx));
-  for (AtomicFile& file : files) file.flush();
-  for (AtomicFile& file : files) file.commit();
+  if (!paths.onnx.empty()) export_onnx(state_->graph, files, paths.onnx);
+  files.commit();
 }
 
 }  // namespace npuc

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 
 namespace npuc {

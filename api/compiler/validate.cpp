@@ -8,7 +8,7 @@
 #include "api/compiler/model_pair.h"
 #include "api/data/samples.h"
 #include "api/runtime/internal.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "validate/report.h"
 #include "validate/validate.h"
@@ -148,8 +148,9 @@ std::string Validation::to_json() const { return validation::to_json(state_->fin
 std::string Validation::to_html() const { return validation::to_html(state_->findings); }
 
 void Validation::save_html(const std::string& path) const {
-  refuse_overwriting(state_->files_read, {path});
-  write_file(path, to_html());
+  OutputFiles files(state_->files_read);
+  files.open(path).write(to_html());
+  files.commit();
 }
 
 }  // namespace npuc

@@ -8,7 +8,7 @@
 #include "api/pipeline/pass_checker.h"
 #include "canonicalize/canonicalize.h"
 #include "core/ir/printer.h"
-#include "core/support/atomic_file.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
 #include "delegate/rewrites.h"
@@ -44,18 +44,21 @@ void check_disabled(const std::vector<std::string>& disabled) {
 
 class IrDumper {
  public:
-  explicit IrDumper(std::string folder) : folder_(std::move(folder)) {}
+  explicit IrDumper(const PipelineOptions& options) : folder_(options.dump_folder), files_read_(options.files_read) {}
 
   void dump(std::string_view stage, const Graph& graph) {
     if (folder_.empty()) return;
     std::error_code error;
     std::filesystem::create_directories(folder_, error);
     if (error) fail("cannot make the folder {}: {}", quote(folder_), error.message());
-    write_file(fmt::format("{}/{:03}-{}.txt", folder_, count_++, stage), to_string(graph));
+    OutputFiles files(files_read_);  // Each at once, since a dump is wanted most when a later pass fails.
+    files.open(fmt::format("{}/{:03}-{}.txt", folder_, count_++, stage)).write(to_string(graph));
+    files.commit();
   }
 
  private:
   std::string folder_;
+  std::vector<std::string> files_read_;
   int count_ = 0;
 };
 
@@ -93,7 +96,7 @@ std::vector<std::string> optional_passes() { return pass_names(true); }
 CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report& report) {
   check_disabled(options.disabled_passes);
   graph.compact();
-  IrDumper dumper(options.dump_folder);
+  IrDumper dumper(options);
   dumper.dump("import", graph);
   std::optional<PassChecker> checker;
   if (options.verify) checker.emplace(graph, MemoryLimit(options.max_memory));

@@ -17,7 +17,8 @@ struct PipelineOptions {
   bool quantize_io = false;
   bool keep_io_copies = false;
   bool verify = false;
-  std::string dump_folder;  // Gets the graph as text after each pass that changed it.
+  std::string dump_folder;              // Gets the graph as text after each pass that changed it.
+  std::vector<std::string> files_read;  // No dump may replace one.
   int64_t max_memory = 0;
 };
 

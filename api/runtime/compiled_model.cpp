@@ -1,7 +1,7 @@
 #include "api/runtime/internal.h"
 #include "api/runtime/model_state.h"
 #include "core/support/mapped_file.h"
-#include "core/support/output_paths.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "serializer/context/serializer.h"
 
@@ -21,7 +21,10 @@ CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
   try {
     const Stopwatch stopwatch;
     Context context = read_context(std::move(file));
-    return ModelAccess::make(std::move(context), stopwatch.elapsed_ms(), paths);
+    std::vector<std::string> loaded_from;
+    remember_paths(paths, loaded_from);
+    return ModelAccess::make(
+        {.context = std::move(context), .read_ms = stopwatch.elapsed_ms(), .loaded_from = loaded_from});
   } catch (const Error& error) {
     fail("cannot load {}: {}", paths.empty() ? "the given file" : quote(paths[0]), error.what());
   }
@@ -29,32 +32,34 @@ CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
 
 }  // namespace
 
-CompiledModel ModelAccess::make(Context context, double read_ms, const std::vector<std::string>& files) {
-  require(!context.graphs.empty(), "internal error: a context needs a graph");
-  std::vector<GraphInfo> graphs;
-  for (const LoweredGraph& lowered : context.graphs) {
+CompiledModel ModelAccess::make(CompiledModel::State state) {
+  require(!state.context.graphs.empty(), "internal error: a context needs a graph");
+  for (const LoweredGraph& lowered : state.context.graphs) {
     const Graph& graph = lowered.graph;
-    graphs.push_back({graph.name, describe_ports(graph, graph.inputs()), describe_ports(graph, graph.outputs())});
+    state.graphs.push_back({graph.name, describe_ports(graph, graph.inputs()), describe_ports(graph, graph.outputs())});
   }
-  CompiledModel::State state{std::move(context), std::move(graphs), read_ms};
-  remember_paths(files, state.files);
   return CompiledModel(std::make_shared<CompiledModel::State>(std::move(state)));
 }
 
-CompiledModel make_compiled_model(Context context) { return ModelAccess::make(std::move(context)); }
+CompiledModel make_compiled_model(Context context, std::vector<std::string> made_from) {
+  return ModelAccess::make({.context = std::move(context), .made_from = std::move(made_from)});
+}
 
 const Context& context_of(const CompiledModel& model) { return ModelAccess::state(model).context; }
 
-const std::vector<std::string>& files_of(const CompiledModel& model) { return ModelAccess::state(model).files; }
+std::vector<std::string> files_of(const CompiledModel& model) {
+  const auto& state = ModelAccess::state(model);
+  return state.loaded_from.empty() ? state.made_from : state.loaded_from;
+}
 
 CompiledModel CompiledModel::load(const std::string& path) { return read(map_file(path), {path}); }
 
 CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) { return read(Buffer::copy_of(bytes), {}); }
 
 void CompiledModel::save(const std::string& path) const {
-  AtomicFile file(path);
-  write_context(state_->context, file);
-  file.commit();
+  OutputFiles files(state_->made_from);
+  write_context(state_->context, files.open(path));
+  files.commit();
 }
 
 std::vector<std::byte> CompiledModel::to_bytes() const {

@@ -6,13 +6,14 @@
 // Between the public types and the IR's. None of these copies a tensor's bytes.
 namespace npuc {
 
-CompiledModel make_compiled_model(Context context);
+// Saving it may replace none of the files that it was made from.
+CompiledModel make_compiled_model(Context context, std::vector<std::string> made_from = {});
 
 // Lives as long as the model or a copy of it.
 const Context& context_of(const CompiledModel& model);
 
-// The file that it was loaded from, if any.
-const std::vector<std::string>& files_of(const CompiledModel& model);
+// The files that it was made from, or loaded from.
+std::vector<std::string> files_of(const CompiledModel& model);
 
 ElementType to_element_type(DataType dtype);
 DataType to_data_type(ElementType type);

@@ -12,11 +12,12 @@ struct CompiledModel::State {
   Context context;
   std::vector<GraphInfo> graphs;
   double read_ms = 0;
-  std::vector<std::string> files;
+  std::vector<std::string> made_from;
+  std::vector<std::string> loaded_from;
 };
 
 struct ModelAccess {
-  static CompiledModel make(Context context, double read_ms = 0, const std::vector<std::string>& files = {});
+  static CompiledModel make(CompiledModel::State state);
   static const CompiledModel::State& state(const CompiledModel& model) { return *model.state_; }
 };
 

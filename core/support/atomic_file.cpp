@@ -62,19 +62,20 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
-void AtomicFile::flush() {
-  if (!destination_.empty() && fsync(descriptor_) != 0) fail_with_errno();
-}
-
-void AtomicFile::commit() {
+void AtomicFile::prepare() {
   if (destination_.empty()) return;
-  flush();
+  if (fsync(descriptor_) != 0) fail_with_errno();
   if (temporary_.empty()) {
     const std::string name = temporary_name();
     const std::string handle = fmt::format("/proc/self/fd/{}", descriptor_);
     if (linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) fail_with_errno();
     temporary_ = name;
   }
+}
+
+void AtomicFile::commit() {
+  if (destination_.empty()) return;
+  prepare();
   if (rename(temporary_.c_str(), destination_.c_str()) != 0) fail_with_errno();
   temporary_.clear();
 }
@@ -87,12 +88,6 @@ void AtomicFile::fail_with_errno() const {
 std::string AtomicFile::temporary_name() const {
   static std::atomic<unsigned> counter = 0;
   return fs::path(destination_).replace_filename(fmt::format(".npuc-{}-{}.part", getpid(), counter++));
-}
-
-void write_file(const std::string& path, std::string_view contents) {
-  AtomicFile file(path);
-  file.write(contents);
-  file.commit();
 }
 
 bool same_file(const std::string& a, const std::string& b) {

@@ -20,8 +20,8 @@ class AtomicFile {
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
-  // Brings the bytes to the disk. Call it on every file of a set before committing the first.
-  void flush();
+  // Brings the bytes to the disk under a temporary name, so that only the renaming is left for commit().
+  void prepare();
   void commit();
 
   const std::string& path() const { return path_; }
@@ -35,8 +35,6 @@ class AtomicFile {
   std::string temporary_;    // empty while the file has no name
   int descriptor_ = -1;
 };
-
-void write_file(const std::string& path, std::string_view contents);
 
 // Whether both paths lead to one file, or would once it is written.
 bool same_file(const std::string& a, const std::string& b);

@@ -156,15 +156,11 @@ class Writer {
 
 }  // namespace
 
-void write_model(const Model& model, AtomicFile& file, size_t limit) {
+void write_model(const Model& model, OutputFiles& files, const std::string& path, size_t limit) {
+  AtomicFile& file = files.open(path);
   Writer writer(model);
-  if (writer.size_in_one_file() <= limit) return file.write(writer.serialize());
-
-  AtomicFile weights(file.path() + ".data");
-  writer.put_weights_in(weights);
+  if (writer.size_in_one_file() > limit) writer.put_weights_in(files.open(path + ".data"));
   file.write(writer.serialize());
-  file.flush();
-  weights.commit();
 }
 
 std::string serialize_model(const Model& model) { return Writer(model).serialize(); }

@@ -97,7 +97,6 @@ void ArrayWriter::finish(Stacking stacking) {
     }
     zip.finish();
   }
-  file_.flush();
 }
 
 }  // namespace npuc

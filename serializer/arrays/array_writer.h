@@ -17,14 +17,13 @@ namespace npuc {
 // few megabytes they wait in a nameless temporary file.
 class ArrayWriter {
  public:
-  explicit ArrayWriter(const std::string& path) : file_(path) {}
+  explicit ArrayWriter(AtomicFile& file) : file_(file) {}
 
   // The next sample of the array of this name.
   void append(const std::string& name, const Tensor& sample);
 
-  // Writes everything, but leaves the old file in place until commit().
+  // Writes everything. The caller commits the file.
   void finish(Stacking stacking);
-  void commit() { file_.commit(); }
 
  private:
   struct Array {
@@ -38,7 +37,7 @@ class ArrayWriter {
   void for_each_piece(const Array& array, Stacking stacking,
                       const std::function<void(std::span<const std::byte>)>& visit);
 
-  AtomicFile file_;
+  AtomicFile& file_;
   std::vector<Array> arrays_;
   std::map<std::string, size_t> index_;
   int64_t held_bytes_ = 0;

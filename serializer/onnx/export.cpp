@@ -45,11 +45,13 @@ Model to_model(Graph graph) {
 }  // namespace
 }  // namespace frontend
 
-void export_onnx(const Graph& graph, AtomicFile& file) { frontend::write_model(frontend::to_model(graph), file); }
+void export_onnx(const Graph& graph, OutputFiles& files, const std::string& path) {
+  frontend::write_model(frontend::to_model(graph), files, path);
+}
 
-void export_for_device(Graph graph, AtomicFile& file) {
+void export_for_device(Graph graph, OutputFiles& files, const std::string& path) {
   frontend::work_around_htp_faults(graph);
-  frontend::write_model(frontend::to_model(std::move(graph)), file);
+  frontend::write_model(frontend::to_model(std::move(graph)), files, path);
 }
 
 std::string export_onnx(const Graph& graph) { return frontend::serialize_model(frontend::to_model(graph)); }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import npuc as package
 import numpy as np
+import onnx
 import pytest
 
 from tests.python.models import DENOISER
@@ -107,3 +108,26 @@ def test_compiling_over_a_context_that_another_process_runs(npuc):
     assert call(npuc, "compile 16a8w.onnx -o model.npuc").returncode == 0
     np.testing.assert_array_equal(session.run(None, feeds)[0], expected)
     assert not np.array_equal(package.load("model.npuc").run(None, feeds)[0], expected)
+
+
+def test_the_weights_of_a_large_output_do_not_replace_the_sources(npuc):
+    rows = (1 << 19) + 64
+    table = onnx.TensorProto(name="table", data_type=onnx.TensorProto.FLOAT, dims=[rows, 1024])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="rest.onnx.data")
+    with open("rest.onnx.data", "wb") as file:  # Sparse, so it takes no room.
+        file.write(b"mine")
+        file.truncate(rows * 4096)
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["" : 20]> g (int64[4] x) => (float[4,1024] y) '
+        "{ rows = Gather(table, x)\n y = Tanh(rows) }"
+    )
+    model.graph.initializer.append(table)
+    Path("large.onnx").write_bytes(model.SerializeToString())
+
+    done = call(npuc, "compile large.onnx --from rows -o OLD --emit-rest rest.onnx")
+
+    assert done.returncode == 2 and "'rest.onnx.data' is also an input" in done.stderr
+    with open("rest.onnx.data", "rb") as file:
+        assert file.read(4) == b"mine"
+    assert Path("OLD").read_text() == "old" and not Path("rest.onnx").exists()

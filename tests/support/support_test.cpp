@@ -8,6 +8,7 @@
 #include "core/support/checked.h"
 #include "core/support/half.h"
 #include "core/support/mapped_file.h"
+#include "core/support/output_files.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -27,6 +28,25 @@ class AtomicFileTest : public ::testing::Test {
   fs::path folder = fs::temp_directory_path() / fmt::format("npuc-atomic-{}", getpid());
   std::string path = folder / "file";
 };
+
+void write_file(const std::string& path, std::string_view contents) {
+  OutputFiles files({});
+  files.open(path).write(contents);
+  files.commit();
+}
+
+TEST_F(AtomicFileTest, ASetReplacesNothingIfOneOfItsFilesIsAnInput) {
+  write_file(path, "old");
+  write_file(folder / "weights", "mine");
+  {
+    OutputFiles files({folder / "weights"});
+    files.open(path).write("new");
+    EXPECT_THROW(files.open(folder / "." / "weights"), UsageError);
+    EXPECT_THROW(files.open(path), UsageError);
+  }
+  EXPECT_EQ(text_of(map_file(path)), "old");
+  EXPECT_EQ(text_of(map_file(folder / "weights")), "mine");
+}
 
 TEST_F(AtomicFileTest, LeavesTheOldFileAndNothingElseWithoutACommit) {
   write_file(path, "old");

@@ -11,10 +11,11 @@ namespace npuc::compatibility {
 namespace {
 
 void save(const Arrays& arrays, const std::string& path) {
-  ArrayWriter writer(path);
+  AtomicFile file(path);
+  ArrayWriter writer(file);
   for (const auto& [name, array] : arrays) writer.append(name, to_tensor(array));
   writer.finish(Stacking::kSingle);
-  writer.commit();
+  file.commit();
 }
 
 void write(const Sample& sample, const std::string& stem) {
