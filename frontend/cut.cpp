@@ -136,7 +136,9 @@ void survey(Translator& translator, const OnnxGraph& graph, const InputShapes& s
     if (!is_real.contains(input.name)) continue;
     const std::optional<Shape> shape = shapes.shape_of(input);
     const std::optional<DataType> dtype = find_dtype(input.type);
-    if (shape && dtype) {
+    if (const std::optional<Tensor> value = shapes.value_of(input)) {
+      translator.bind(input.name, translator.builder().constant(*value));
+    } else if (shape && dtype) {
       translator.bind(input.name, translator.builder().graph().add_input(input.name, {*dtype, *shape}));
     } else {
       translator.leave_unknown(input.name);
@@ -217,7 +219,12 @@ Model rest_of(const Model& model, const ImportOptions& options) {
   }
 
   for (const ValueInfo& input : real_inputs(graph)) {
-    if (read.contains(input.name) && !given.contains(input.name)) rest.graph.inputs.push_back(input);
+    if (!read.contains(input.name) || given.contains(input.name)) continue;
+    if (const std::optional<Tensor> value = shapes.value_of(input)) {
+      rest.graph.initializers.push_back(encode(input.name, *value));
+    } else {
+      rest.graph.inputs.push_back(input);
+    }
   }
   for (const std::string& name : delivered) {
     if (read.erase(name) > 0) rest.graph.inputs.push_back(declare_tensor(name, graph, surveyed));

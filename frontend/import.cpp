@@ -27,6 +27,28 @@ std::string list_unknown_ops(const std::vector<Obstacle>& obstacles) {
   return lines.empty() ? "" : fmt::format("the model has ops that npuc does not support:{}", join(lines, ""));
 }
 
+// Flags that would make the value a constant, if it follows from inputs that are small enough to be settings.
+std::string flags_to_fix(const Graph& graph, ValueId value) {
+  constexpr int64_t kLargestSetting = 8;
+  std::vector<bool> is_read(graph.value_count());
+  for (Values pending = {value}; !pending.empty();) {
+    const ValueId next = pending.back();
+    pending.pop_back();
+    if (is_read[index_of(next)]) continue;
+    is_read[index_of(next)] = true;
+    if (const Node* node = graph.producer(next))
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  std::string flags;
+  for (const Port& input : graph.inputs()) {
+    if (!is_read[index_of(input.value)]) continue;
+    const int64_t elements = graph.type(input.value).elements();
+    if (elements > kLargestSetting) return "";
+    flags += " --input-value " + shell_quote(input.name + "=" + join(Names(elements, "V"), ","));
+  }
+  return flags;
+}
+
 // One import of the part of a model that the options select.
 class Import {
  public:
@@ -50,6 +72,7 @@ class Import {
     for (const ValueInfo& input : inputs_) {
       const auto port = std::find_if(graph.inputs().begin(), graph.inputs().end(),
                                      [&](const Port& candidate) { return candidate.name == input.name; });
+      if (port == graph.inputs().end()) continue;  // It was given a value.
       if (graph.uses(port->value).empty() && !graph.is_output(port->value)) unread.insert(input.name);
     }
     return unread.empty() ? graph : build(unread);
@@ -115,6 +138,8 @@ class Import {
         if (!shape) {
           open.push_back(input);
           translator.leave_unknown(input.name);
+        } else if (const std::optional<Tensor> value = shapes_.value_of(input)) {
+          translator.bind(input.name, builder.constant(*value));
         } else if (unread.contains(input.name)) {
           translator.bind(input.name, builder.filled(*shape, 0, dtype));
         } else {
@@ -159,6 +184,10 @@ class Import {
     const bool is_malformed = !lines.empty();
     if (const auto dynamic = first(Obstacle::Kind::kDataDependent); dynamic != obstacles.end()) {
       lines.push_back(fmt::format("{} {}, and the NPU needs fixed shapes", dynamic->node, dynamic->text));
+      const std::string flags = dynamic->needed ? flags_to_fix(translator.builder().graph(), *dynamic->needed) : "";
+      if (!flags.empty()) {
+        lines.push_back(fmt::format("If that never changes in use, fix it, with a number for each V:\n {}", flags));
+      }
     }
     if (std::string unknown = list_unknown_ops(obstacles); !unknown.empty()) lines.push_back(std::move(unknown));
 
@@ -211,6 +240,12 @@ OnnxModel OnnxModel::parse(Buffer bytes) {
 
 Graph OnnxModel::import(const ImportOptions& options, Report& report) const {
   return frontend::Import(*model_, options, report).run();
+}
+
+ImportOptions OnnxModel::without_spent_values(ImportOptions options) const {
+  const frontend::Names inputs = frontend::names_of(frontend::real_inputs(model_->graph));
+  std::erase_if(options.input_values, [&](const auto& given) { return std::ranges::count(inputs, given.first) == 0; });
+  return options;
 }
 
 std::vector<std::string> OnnxModel::files() const { return model_->files; }

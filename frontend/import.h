@@ -17,6 +17,7 @@ struct ImportOptions {
   std::vector<std::string> from;  // Tensors that become inputs. The model's inputs that are still needed stay.
   std::vector<std::string> to;    // Tensors that replace the model's outputs.
   int64_t max_memory = 0;
+  std::map<std::string, std::vector<double>> input_values;  // Inputs that become constants.
 };
 
 namespace frontend {
@@ -35,6 +36,8 @@ class OnnxModel {
   // Refuses a tensor that is larger than max_memory allows.
   Graph import(const ImportOptions& options, Report& report) const;
 
+  // For a model that was made from another under these options, and so no longer has the inputs that they fixed.
+  ImportOptions without_spent_values(ImportOptions options) const;
   // The model and its external data.
   std::vector<std::string> files() const;
 

@@ -1,6 +1,7 @@
 #include "frontend/input_shapes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/support/text.h"
@@ -35,6 +36,17 @@ void require_one_of(const std::string& name, const Names& choices, std::string_v
        choices.empty() ? "none" : quote_list(choices), did_you_mean(name, choices));
 }
 
+Tensor tensor_of(const TensorType& type, const std::vector<double>& values) {
+  if (type.dtype == DataType::kFloat64) return Tensor::of(type.shape, values);
+  if (is_float(type.dtype)) return Tensor::from_floats(type, std::vector<float>(values.begin(), values.end()));
+  constexpr double kLargestExact = 0x1p53;
+  for (const double value : values) {
+    require(value == std::trunc(value) && std::abs(value) <= kLargestExact,
+            "--input-value gives it {}, and it holds {}", value, name_of(type.dtype));
+  }
+  return Tensor::from_integers(type, Ints(values.begin(), values.end()));
+}
+
 }  // namespace
 
 std::vector<ValueInfo> real_inputs(const OnnxGraph& graph) {
@@ -46,7 +58,7 @@ std::vector<ValueInfo> real_inputs(const OnnxGraph& graph) {
 }
 
 InputShapes::InputShapes(const OnnxGraph& graph, const ImportOptions& options)
-    : shapes_(options.input_shapes), dims_(options.dims) {
+    : shapes_(options.input_shapes), dims_(options.dims), values_(options.input_values) {
   const std::vector<ValueInfo> inputs = real_inputs(graph);
   Names names = names_of(inputs);
   names.insert(names.end(), options.from.begin(), options.from.end());
@@ -58,6 +70,7 @@ InputShapes::InputShapes(const OnnxGraph& graph, const ImportOptions& options)
     }
   }
   for (const auto& [name, shape] : shapes_) require_one_of(name, names, "--input-shape", "input");
+  for (const auto& [name, values] : values_) require_one_of(name, names, "--input-value", "input");
   for (const auto& [name, size] : dims_) {
     require_one_of(name, Names(symbols.begin(), symbols.end()), "--dim", "dimension");
     if (size < 0) fail_usage("--dim gives {} the size {}", quote(name), size);
@@ -102,6 +115,20 @@ std::optional<Shape> InputShapes::shape_of(const ValueInfo& info) const {
     if (shape.back() < 0) return std::nullopt;
   }
   return shape;
+}
+
+std::optional<Tensor> InputShapes::value_of(const ValueInfo& info) const {
+  const auto found = values_.find(info.name);
+  const std::optional<Shape> shape = shape_of(info);
+  if (found == values_.end() || !shape) return std::nullopt;
+  const TensorType type{to_edge_dtype(info.type), *shape};
+  type.check();
+  const std::vector<double>& values = found->second;
+  if (values.size() == 1) return tensor_of(type, std::vector<double>(type.elements(), values[0]));
+  if (std::ssize(values) != type.elements()) {
+    fail("--input-value gives it {}, and its shape is {}", count_of(std::ssize(values), "number"), to_string(*shape));
+  }
+  return tensor_of(type, values);
 }
 
 std::string InputShapes::explain_open(const std::vector<ValueInfo>& infos) const {

@@ -49,7 +49,8 @@ Tensor NodeView::constant(size_t index, std::string_view what) {
   std::optional<Tensor> value = builder_.value_of(input(index));
   if (!value) {
     throw DataDependent(
-        fmt::format("takes its {} from {}, which is known only at run time", what, quote(node_.inputs[index])));
+        fmt::format("takes its {} from {}, which is known only at run time", what, quote(node_.inputs[index])),
+        input(index));
   }
   return std::move(*value);
 }

@@ -20,7 +20,10 @@ struct Binding {
 // A shape that would be known only at run time. A cut before the node gets around it.
 class DataDependent : public Error {
  public:
-  using Error::Error;
+  explicit DataDependent(const std::string& message, std::optional<ValueId> unknown = {})
+      : Error(message), value(unknown) {}
+
+  std::optional<ValueId> value;  // What would have to be a constant, if that would be enough.
 };
 
 // One ONNX node, for its importer. A missing or mistyped operand or attribute fails with a message.

@@ -129,6 +129,7 @@ void Translator::run(const std::vector<const OnnxNode*>& nodes, Scope& scope) {
       throw;
     } catch (const DataDependent& error) {
       note(Obstacle::Kind::kDataDependent, error.what());
+      obstacles_.back().needed = error.value;
     } catch (const Error& error) {
       note(Obstacle::Kind::kOther, error.what());
     }

@@ -13,8 +13,9 @@ struct Obstacle {
   enum class Kind : uint8_t { kUnknownOp, kDataDependent, kOther };
 
   Kind kind;
-  std::string node;  // As describe() gives it.
-  std::string text;  // The op's name if it is unknown, and otherwise the cause.
+  std::string node;               // As describe() gives it.
+  std::string text;               // The op's name if it is unknown, and otherwise the cause.
+  std::optional<ValueId> needed;  // A run-time value that would remove the obstacle if it were a constant.
 };
 
 // Turns a model's nodes into the IR's, inlining functions and the branch that an If takes. A node that cannot be

@@ -56,8 +56,8 @@ std::vector<Interface> ModelPair::interfaces() const {
 LoweredGraph ModelPair::quantized_graph(size_t index) const {
   if (const auto* source = std::get_if<SourceModel>(&quantized_)) {
     Report ignored;
-    return compile_graph(imported(*source, import_variants(options_)[index]), {find_target(options_.target)}, ignored)
-        .lowered;
+    const ImportOptions options = onnx_of(*source).without_spent_values(import_variants(options_)[index]);
+    return compile_graph(imported(*source, options), {find_target(options_.target)}, ignored).lowered;
   }
   const std::vector<LoweredGraph>& graphs = context_of(std::get<CompiledModel>(quantized_)).graphs;
   const auto found = std::ranges::find(graphs, input_shapes(float_graphs_[index]),

@@ -21,7 +21,7 @@ SourceModel SourceModel::from_bytes(std::span<const std::byte> bytes) {
 std::vector<ImportOptions> import_variants(const ModelOptions& options) {
   constexpr size_t kMostGraphs = 256;
   std::vector<ImportOptions> variants = {
-      {options.input_shapes, {}, options.cut_from, options.cut_to, options.max_memory}};
+      {options.input_shapes, {}, options.cut_from, options.cut_to, options.max_memory, options.input_values}};
   for (const auto& [name, values] : options.dims) {
     if (values.empty()) fail_usage("the dimension {} was given no value", quote(name));
     if (variants.size() * values.size() > kMostGraphs)

@@ -29,6 +29,8 @@ struct ModelOptions {
 
   /// A model whose tensors need more bytes is refused before they are taken. 0 is the machine's memory.
   int64_t max_memory = 0;
+  /// Inputs that become constants, with their elements in row-major order. A single number fills the whole input.
+  std::map<std::string, std::vector<double>> input_values;
 };
 
 /// A parsed ONNX model. It never changes, so copies are cheap and any thread may use one.

@@ -80,6 +80,14 @@ void convert(const Given& given, std::vector<T>& result) {
   for (const nb::handle item : given.value) convert({given.name, item}, result.emplace_back());
 }
 
+// The elements of a number, a nested list or an array, in row-major order.
+void convert(const Given& given, std::vector<double>& result) {
+  if (nb::isinstance<nb::str>(given.value) || !nb::isinstance<nb::iterable>(given.value)) {
+    return convert(given, result.emplace_back());
+  }
+  for (const nb::handle item : given.value) convert({given.name, item}, result);
+}
+
 void convert(const Given& given, std::vector<StateLink>& result) {
   given.for_each_entry([&](const std::string& output, const Given& input) {
     convert(input, result.emplace_back(StateLink{output}).input);
@@ -139,6 +147,7 @@ class Keywords {
     read("target", options.target);
     read("input_shapes", options.input_shapes);
     read("dims", options.dims);
+    read("input_values", options.input_values);
     read("cut_from", options.cut_from);
     read("cut_to", options.cut_to);
     read("max_memory", options.max_memory);

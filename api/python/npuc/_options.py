@@ -31,6 +31,7 @@ class ModelOptions(TypedDict, total=False):
     target: str
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int | Sequence[int]]
+    input_values: Mapping[str, ArrayLike]
     cut_from: Names
     cut_to: Names
     max_memory: int
