@@ -1,18 +1,21 @@
 #pragma once
 
-#include "core/ir/context.h"
-#include "core/rewrite/pass.h"
+#include <vector>
+
+#include "core/ir/program.h"
+#include "core/ir/report.h"
 #include "delegate/target/target.h"
 
 namespace npuc {
 
-// Lays the graph out channels last, narrows int64, and divides it between the NPU and the CPU. Reports each fallback.
-LoweredGraph lower(Graph graph, const Target& target, PassRunner& runner, Report& report);
+// Pins to the CPU each node that breaks a rule of the target, and reports it. Tells whether there was one.
+bool place(Graph& graph, const Target& target, Report& report);
 
-// Makes any graph runnable by adding Transposes alone. It is one partition, labelled NPU whatever its ops, so that
-// fp16 precision applies to all of it.
+// Groups the nodes into the fewest partitions that their pins allow. The graph is compacted.
+std::vector<Partition> partition(const Graph& graph);
+
+// Makes any graph runnable by adding Transposes alone. All that is not pinned is labelled NPU whatever its op, so that
+// fp16 precision applies to it.
 LoweredGraph lower_plainly(Graph graph);
-
-std::vector<Pass> lowering_passes(const Target& target);
 
 }  // namespace npuc

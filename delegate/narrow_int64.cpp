@@ -69,7 +69,8 @@ bool narrow_int64(Graph& graph, const Target& target) {
   bool changed = false;
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
-    if (graph.is_removed(id) || !needs_narrowing(graph, node) || !violations(target, graph, node).empty()) continue;
+    if (graph.is_removed(id) || !node.cpu_reason.empty()) continue;
+    if (!needs_narrowing(graph, node) || !violations(target, graph, node).empty()) continue;
     Patch patch(graph, node);
     std::vector<ValueId> outputs = node.inputs;
     for (ValueId& value : outputs) value = narrowed(graph, node, value, patch);

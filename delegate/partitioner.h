@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 
 namespace npuc {
 

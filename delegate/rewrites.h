@@ -9,6 +9,7 @@ namespace npuc::delegate {
 
 RewriteResult to_channels_last(const Graph& graph, const Node& node);
 RewriteResult widen_transpose(const Graph& graph, const Node& node);
+RewriteResult transpose_as_reshape(const Graph& graph, const Node& node);
 RewriteResult fold_transpose_into_linear(const Graph& graph, const Node& node);
 bool cancel_transposes(Graph& graph, const Target& target);
 bool narrow_int64(Graph& graph, const Target& target);

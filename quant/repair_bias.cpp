@@ -7,7 +7,6 @@
 
 #include "core/ir/ops/weighted.h"
 #include "quant/encodings.h"
-#include "quant/quant.h"
 #include "quant/rewrites.h"
 
 namespace npuc::quant {
@@ -48,7 +47,13 @@ std::optional<Requantized> requantized(const Tensor& bias, const Encoding& wante
 
 }  // namespace
 
-bool repairs_float_bias(const Remark& remark) { return remark.message.starts_with("the bias float32"); }
+RewriteResult encode_float_bias(const Graph& graph, const Node& node) {
+  const Tensor* bias = ops::is_weighted(node.op) && node.inputs.size() > 2 ? graph.constant(node.input(2)) : nullptr;
+  if (bias == nullptr || bias->type.encoding) return kNoMatch;
+  const std::optional<Encoding> wanted = bias_encoding(node.op, graph.type(node.input(0)), graph.type(node.input(1)));
+  if (!wanted || !requantized(*bias, *wanted)) return kNoMatch;
+  return std::get<Patch>(repair_bias(graph, node)).say("");
+}
 
 RewriteResult repair_bias(const Graph& graph, const Node& node) {
   if (!ops::is_weighted(node.op) || node.inputs.size() < 3) return kNoMatch;

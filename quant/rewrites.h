@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ir/report.h"
 #include "core/rewrite/rewrite.h"
 #include "delegate/target/target.h"
 
@@ -26,5 +27,13 @@ RewriteResult repair_fixed_output(const Graph& graph, const Node& node);
 RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node);
 RewriteResult repair_wide_operand(const Graph& graph, const Node& node, const Target& target);
 RewriteResult repair_bias(const Graph& graph, const Node& node);
+
+// In edge_encodings.cpp
+bool move_encodings_to_edges(Graph& graph, Report& report);
+RewriteResult fold_constant_convert(const Graph& graph, const Node& node);
+void name_quantized_copies(Graph& graph);
+
+// The same as repair_bias, for a float bias alone.
+RewriteResult encode_float_bias(const Graph& graph, const Node& node);
 
 }  // namespace npuc::quant

@@ -220,7 +220,7 @@ class Doctor {
   Diagnosis of_narrow(const Stored& stored, const std::string& spans) const {
     const std::string evidence = fmt::format("{}, so {} of them saturate", spans, format_share(stored.saturated));
     std::string flags;
-    for (const Request::Link& link : given_.request.state) {
+    for (const StatePorts& link : given_.request.state) {
       const Graph& reference = given_.models.reference.graph();
       flags +=
           " --state " + shell_quote(reference.outputs()[link.output].name + "=" + reference.inputs()[link.input].name);

@@ -42,7 +42,7 @@ OutputScores::OutputScores(const Graph& reference, const std::vector<size_t>& po
 OutputScores::Output OutputScores::describe(const Graph& reference, size_t port, const Request& request) {
   const TensorType& type = reference.type(reference.outputs()[port].value);
   Output output{.port = port, .figures = {.name = reference.outputs()[port].name}, .is_integer = !holds_reals(type)};
-  if (std::ranges::find(request.state, port, &Request::Link::output) != request.state.end()) return output;
+  if (std::ranges::find(request.state, port, &StatePorts::output) != request.state.end()) return output;
   if (output.is_integer) output.predictions = type.elements();
   if (output.is_integer || type.rank() == 0 || type.elements() == 0) return output;
   const size_t axis = type.rank() == 4 ? 1 : type.rank() - 1;

@@ -6,24 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/tensor.h"
+#include "core/ir/sample.h"
+#include "core/ir/state.h"
 #include "delegate/target/target.h"
 #include "npuc/session_options.h"
 
 namespace npuc::validation {
 
-struct Sample {
-  std::vector<Tensor> inputs;  // The float model's, in the order of its ports.
-  std::string origin;          // For messages.
-};
-
+// Samples and state go by the float model's ports.
 struct Request {
-  // Indices of the float model's ports.
-  struct Link {
-    size_t output;
-    size_t input;
-  };
-
   struct Threshold {
     std::string glob;
     double db = 0;
@@ -37,7 +28,7 @@ struct Request {
 
   SessionOptions session;
   Target target;  // Advice keeps to what it can run.
-  std::vector<Link> state;
+  std::vector<StatePorts> state;
   std::vector<Threshold> min_sqnr;
   std::vector<std::string> ignore;
   std::span<const int64_t> labels;

@@ -6,6 +6,7 @@
 
 #include "core/ir/footprint.h"
 #include "core/support/text.h"
+#include "runtime/executors/stream.h"
 #include "runtime/interpreter/workers.h"
 #include "validate/blame.h"
 #include "validate/measure.h"
@@ -39,11 +40,6 @@ decltype(auto) on_sample(const Sample& sample, Work work) {
   }
 }
 
-void feed_state(const Request& request, const std::vector<Tensor>& outputs, std::vector<Tensor>& inputs) {
-  if (outputs.empty()) return;
-  for (const Request::Link& link : request.state) inputs[link.input] = outputs[link.output];
-}
-
 class Validator {
  public:
   Validator(Graph float_graph, const LoweredGraph& quantized, const Request& request)
@@ -52,7 +48,7 @@ class Validator {
         models_(std::move(float_graph), quantized, session(), findings_.warnings),
         scores_(models_.reference.graph(), models_.edges.shared_outputs(), request) {
     const std::vector<size_t> shared = models_.edges.shared_outputs();
-    for (const Request::Link& link : request.state) {
+    for (const StatePorts& link : request.state) {
       require(std::ranges::binary_search(shared, link.output),
               "--state needs the output {}, which the quantized model lacks",
               quote(models_.reference.graph().outputs()[link.output].name));
@@ -106,16 +102,16 @@ class Validator {
     require(!waiting_.empty(), "the data holds no samples");
     Sample best;
     int64_t most_alive = -1;
-    std::vector<Tensor> outputs;
+    FedBackState state(request_.state);
     for (Sample sample : waiting_) {
-      feed_state(request_, outputs, sample.inputs);
+      sample.inputs = state.inputs_of(sample);
       int64_t alive = 0;
       for (const Tensor& input : sample.inputs) {
         alive +=
             std::ranges::count_if(input.to_floats(), [](float value) { return value != 0 && std::isfinite(value); });
       }
       if (!request_.state.empty()) {
-        outputs = on_sample(sample, [&] { return models_.reference.outputs(models_.reference.run(sample.inputs)); });
+        state.keep(on_sample(sample, [&] { return models_.reference.outputs(models_.reference.run(sample.inputs)); }));
       }
       if (alive > most_alive) best = std::move(sample);
       most_alive = std::max(most_alive, alive);
@@ -138,17 +134,18 @@ class Validator {
   void add(const Layers& layers, std::vector<Sample>& batch) {
     std::vector<Measurement> measured(batch.size());
     for_each_index(batch.size(), threads_, [&](size_t i) {
-      std::vector<Tensor> quantized_inputs = batch[i].inputs;
-      feed_state(request_, last_.expected, batch[i].inputs);
-      feed_state(request_, last_.actual, quantized_inputs);
+      const std::vector<Tensor> quantized_inputs = quantized_state_.inputs_of(batch[i]);
+      batch[i].inputs = float_state_.inputs_of(batch[i]);
       measured[i] = on_sample(batch[i], [&] { return measure(models_, layers, batch[i].inputs, quantized_inputs); });
     });
     for (size_t i = 0; i < batch.size(); ++i) {
-      last_ = std::move(measured[i]);
-      for (size_t layer = 0; layer < last_.layers.size(); ++layer) findings_.layers[layer].sums += last_.layers[layer];
-      scores_.add(last_.expected, last_.actual);
-      keep_if_bad(std::move(batch[i].inputs), scores_.compare(last_.expected, last_.actual));
-      if (request_.on_outputs) request_.on_outputs(findings_.samples, last_.expected, last_.actual);
+      const Measurement last = std::move(measured[i]);
+      float_state_.keep(last.expected);
+      quantized_state_.keep(last.actual);
+      for (size_t layer = 0; layer < last.layers.size(); ++layer) findings_.layers[layer].sums += last.layers[layer];
+      scores_.add(last.expected, last.actual);
+      keep_if_bad(std::move(batch[i].inputs), scores_.compare(last.expected, last.actual));
+      if (request_.on_outputs) request_.on_outputs(findings_.samples, last.expected, last.actual);
       ++findings_.samples;
     }
   }
@@ -200,7 +197,8 @@ class Validator {
 
   std::deque<Sample> waiting_;
   bool is_exhausted_ = false;
-  Measurement last_;
+  FedBackState float_state_{request_.state};
+  FedBackState quantized_state_{request_.state};
   std::vector<std::pair<std::vector<Difference>, std::vector<Tensor>>> worst_;  // With their inputs.
 };
 

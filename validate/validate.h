@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "validate/findings.h"
 #include "validate/request.h"
 

@@ -22,7 +22,11 @@ struct Arguments {
 };
 
 int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
-  const Quantization quantization = run_quantizer(source, arguments.options, arguments.quantize);
+  QuantizeArguments quantize = arguments.quantize;
+  quantize.options.verify = arguments.options.verify;
+  quantize.options.disabled_passes = arguments.options.disabled_passes;
+  if (!arguments.options.dump_ir.empty()) quantize.options.dump_ir = arguments.options.dump_ir + "/quantize";
+  const Quantization quantization = run_quantizer(source, arguments.options, quantize);
   if (!quantization.meets_target()) fail("{}", quantization.to_text());
 
   // The quantized model has its shapes and cuts already.

@@ -8,6 +8,7 @@
 #include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "npuc/session.h"
+#include "runtime/executors/stream.h"
 #include "serializer/arrays/array_writer.h"
 
 namespace npuc::cli {
@@ -22,18 +23,8 @@ struct Arguments {
   SessionOptions session;
 };
 
-// An edge may be quantized, and then the output's encoding need not be the input's.
-Tensor fed_back(const Array& output, const TensorType& output_type, const TensorType& input_type) {
-  const Tensor tensor{output_type, to_tensor(output).data};
-  return output_type == input_type ? tensor : Tensor::from_floats(input_type, tensor.to_floats());
-}
-
-const TensorType& type_of(const std::vector<NamedType>& ports, const std::string& name) {
-  return ports[index_of_port(ports, name)].type;
-}
-
-void run_samples(const Session& session, SampleReader& reader, const std::vector<StateLink>& links,
-                 ArrayWriter& outputs, ArrayWriter* dump) {
+void run_samples(const Session& session, SampleReader& reader, FedBackState state, ArrayWriter& outputs,
+                 ArrayWriter* dump) {
   const TensorCallback on_tensor = [dump](const std::string& name, const Array& values) {
     dump->append(name, to_tensor(values));
   };
@@ -41,25 +32,26 @@ void run_samples(const Session& session, SampleReader& reader, const std::vector
   Arrays results;
   while (std::optional<Sample> sample = reader.next()) {
     const Interface& interface = reader.interface_of(*sample);
-    for (const StateLink& link : results.empty() ? std::vector<StateLink>() : links) {
-      sample->inputs[index_of_port(interface.inputs, link.input)] = fed_back(
-          results.at(link.output), type_of(interface.outputs, link.output), type_of(interface.inputs, link.input));
-    }
-    const Arrays inputs = to_arrays(interface.inputs, sample->inputs);
+    const Arrays inputs = to_arrays(interface.inputs, state.inputs_of(*sample));
     try {
       results = dump != nullptr ? session.run(inputs, on_tensor) : session.run(inputs);
     } catch (const Error& error) {
       fail("{}: {}", sample->origin, error.what());
     }
-    for (const NamedType& port : interface.outputs) outputs.append(port.name, to_tensor(results.at(port.name)));
+    std::vector<Tensor> encoded;
+    for (const NamedType& port : interface.outputs) {
+      const Tensor result = to_tensor(results.at(port.name));
+      outputs.append(port.name, result);
+      encoded.push_back({port.type, result.data});
+    }
+    state.keep(encoded);
     progress.update(reader.samples_read(), reader.sample_count());
   }
 }
 
 int run(const Arguments& arguments) {
   const CompiledModel model = CompiledModel::load(arguments.context);
-  std::vector<Interface> interfaces = interfaces_of(model);
-  link_state(interfaces, arguments.state);
+  const std::vector<Interface> interfaces = interfaces_of(model, arguments.state);
   if (!interfaces[0].inputs.empty() && arguments.data.paths.empty()) {
     fail_usage("run needs --input, with data for {}", describe_ports(interfaces[0].inputs));
   }
@@ -73,7 +65,7 @@ int run(const Arguments& arguments) {
   OutputFiles files(std::move(inputs));
   ArrayWriter outputs(files.open(arguments.output));
   const auto dump = arguments.dump.empty() ? nullptr : std::make_unique<ArrayWriter>(files.open(arguments.dump));
-  run_samples(Session(model, arguments.session), reader, arguments.state, outputs, dump.get());
+  run_samples(Session(model, arguments.session), reader, FedBackState(interfaces[0].state), outputs, dump.get());
   for (const std::string& warning : reader.warnings()) print_warning(warning);
 
   outputs.finish(reader.stacking());

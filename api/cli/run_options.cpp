@@ -35,7 +35,8 @@ Option& add_data_options(Command& command, std::string names, DataFiles& files, 
   command.option(std::move(names), "[NAME=]PATH", files.paths,
                  purpose + ": .npz, .npy or .pb files, a folder of them, or an input_list.txt. Repeatable.");
   command.flag("--native-raw", files.native_raw, ".raw files hold each input's own type, rather than float32.");
-  return command.options.end()[-2];
+  command.flag("--separate-streams", files.separate_streams, "State starts afresh with each file.");
+  return command.options.end()[-3];
 }
 
 void add_state_option(Command& command, std::vector<StateLink>& links) {

@@ -2,9 +2,11 @@
 
 #include <deque>
 
+#include "api/compiler/compilation.h"
 #include "api/compiler/compile_report.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/outcome.h"
+#include "api/data/samples.h"
 #include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
 #include "core/support/output_files.h"
@@ -14,21 +16,16 @@
 
 namespace npuc {
 
-struct Compilation::State {
-  SourceModel source;
-  std::vector<ImportOptions> variants;
-  Graph legal;  // Of the last variant.
-  CompiledModel model;
-  std::vector<Decision> decisions;
-};
-
 namespace {
 
 // "seq=64", from the dimensions that have several values.
-std::string variant_name(const ModelOptions& options, const ImportOptions& variant) {
+std::string variant_name(const std::vector<ImportOptions>& variants, const ImportOptions& variant) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : variant.dims) {
-    if (options.dims.at(name).size() > 1) parts.push_back(fmt::format("{}={}", name, value));
+    const auto differs = [&, dim = name](const ImportOptions& other) {
+      return other.dims.at(dim) != variant.dims.at(dim);
+    };
+    if (std::ranges::any_of(variants, differs)) parts.push_back(fmt::format("{}={}", name, value));
   }
   return join(parts, ",");
 }
@@ -45,9 +42,9 @@ void require_no_fallback(const std::vector<Decision>& decisions) {
   fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
 }
 
-void write_rest(const SourceAccess::State& source, const ImportOptions& options, OutputFiles& files,
-                const std::string& path) {
-  if (!source.whole) return source.onnx.write_rest(options, files, path);
+void write_rest(const SourceModel& model, const ImportOptions& options, OutputFiles& files, const std::string& path) {
+  const SourceAccess::State& source = SourceAccess::state(model);
+  if (!source.whole) return onnx_of(model).write_rest(options, files, path);
   if (!options.from.empty() || !options.to.empty()) {
     fail_usage("the model was cut when it was quantized, and again now; to write the rest, cut it once");
   }
@@ -69,33 +66,34 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
       .files_read = SourceAccess::state(source).files,
       .max_memory = options.max_memory,
   };
-  std::vector<ImportOptions> variants = import_variants(options);
-  Context context{std::string(pipeline.target.name), {}};
+  std::vector<ImportOptions> variants = import_variants(source, options);
+  Program program{std::string(pipeline.target.name)};
   Report report;
-  Graph legal;
   for (const ImportOptions& variant : variants) {
     Report remarks;
-    Graph graph = onnx_of(source).import(variant, remarks);
+    Graph graph = import_graph(source, variant, remarks);
+    program.state = merged_state(to_pairs(options.state), state_of(graph));
+    set_state(graph, program.state);
     if (variants.size() > 1) {
-      graph.name = variant_name(options, variant);
+      graph.name = variant_name(variants, variant);
       if (!options.dump_ir.empty())
-        pipeline.dump_folder = fmt::format("{}/graph{}", options.dump_ir, context.graphs.size());
+        pipeline.dump_folder = fmt::format("{}/graph{}", options.dump_ir, program.entries.size());
     }
-    CompiledGraph compiled = compile_graph(std::move(graph), pipeline, remarks);
-    legal = std::move(compiled.legal);
-    context.graphs.push_back(std::move(compiled.lowered));
+    const Entry& entry = program.entries.emplace_back(Pipeline(pipeline).compile(std::move(graph), remarks));
+    ports_of(entry.host.graph, program.state);  // Refuses a pair that does not fit.
     report.insert(report.end(), remarks.begin(), remarks.end());
   }
   std::vector<Decision> decisions = to_decisions(report);
   if (options.strict) require_no_fallback(decisions);
-  return Compilation(std::make_shared<Compilation::State>(
-      Compilation::State{source, std::move(variants), std::move(legal),
-                         make_compiled_model(std::move(context), pipeline.files_read), std::move(decisions)}));
+  CompiledModel model = make_compiled_model(std::move(program), pipeline.files_read);
+  return CompilationAccess::make(
+      {source, std::move(variants), std::move(pipeline), options.strict, std::move(model), std::move(decisions)});
 }
 
 std::vector<TargetInfo> targets() {
   std::vector<TargetInfo> result;
-  for (const Target& target : all_targets()) result.push_back({std::string(target.name), target.arch, target.has_fp16});
+  for (const Target& target : all_targets())
+    result.push_back({std::string(target.name), target.arch, target.has_fp16, target.soc_model, target.vtcm_mb});
   return result;
 }
 
@@ -104,20 +102,25 @@ const CompiledModel& Compilation::model() const { return state_->model; }
 const std::vector<Decision>& Compilation::decisions() const { return state_->decisions; }
 
 std::string Compilation::to_text(bool verbose) const {
-  return compile_report_text(context_of(model()), decisions(), verbose);
+  return compile_report_text(program_of(model()), decisions(), verbose);
 }
 
-std::string Compilation::to_json() const { return compile_report_json(context_of(model()), decisions()); }
+std::string Compilation::to_json() const { return compile_report_json(program_of(model()), decisions()); }
 
-void Compilation::save(const OutputPaths& paths) const {
-  const SourceAccess::State& source = SourceAccess::state(state_->source);
-  if (state_->variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
+void write_outputs(const Compilation& compilation, const OutputPaths& paths, OutputFiles& files) {
+  const CompilationAccess::State& state = CompilationAccess::state(compilation);
+  const Program& program = program_of(state.model);
+  if (state.variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
     fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
   }
-  OutputFiles files(source.files);
-  if (!paths.context.empty()) write_context(context_of(model()), files.open(paths.context));
-  if (!paths.rest.empty()) write_rest(source, state_->variants[0], files, paths.rest);
-  if (!paths.onnx.empty()) export_for_device(state_->legal, files, paths.onnx);
+  if (!paths.context.empty()) write_context(program, files.open(paths.context));
+  if (!paths.rest.empty()) write_rest(state.source, state.variants[0], files, paths.rest);
+  if (!paths.onnx.empty()) export_for_device(program.entries[0].shipped, files, paths.onnx);
+}
+
+void Compilation::save(const OutputPaths& paths) const {
+  OutputFiles files(state_->pipeline.files_read);
+  write_outputs(*this, paths, files);
   files.commit();
 }
 

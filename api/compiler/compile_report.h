@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "npuc/compile.h"
 
 namespace npuc {
 
-std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose);
-std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions);
+std::string compile_report_text(const Program& program, const std::vector<Decision>& decisions, bool verbose);
+std::string compile_report_json(const Program& program, const std::vector<Decision>& decisions);
 
 // The rewrites as a tally, and then the repairs, fallbacks and warnings.
 std::string decisions_text(const std::vector<Decision>& decisions, bool verbose);

@@ -34,9 +34,9 @@ std::string quantize_report_json(const QuantizeSummary& summary, const std::vect
   return with_decisions(std::move(report), decisions);
 }
 
-std::string compile_report_json(const Context& context, const std::vector<Decision>& decisions) {
-  Json report = {{"target", context.target}, {"graphs", Json::array()}};
-  for (const LoweredGraph& lowered : context.graphs) {
+std::string compile_report_json(const Program& program, const std::vector<Decision>& decisions) {
+  Json report = {{"target", program.target}, {"graphs", Json::array()}};
+  for (const auto& [lowered, shipped] : program.entries) {
     Json partitions = Json::array();
     for (const Partition& partition : lowered.partitions) {
       partitions.push_back({{"device", to_string(partition.device)}, {"op_count", partition.nodes.size()}});

@@ -71,10 +71,10 @@ std::string decisions_text(const std::vector<Decision>& decisions, bool verbose)
   return text;
 }
 
-std::string compile_report_text(const Context& context, const std::vector<Decision>& decisions, bool verbose) {
+std::string compile_report_text(const Program& program, const std::vector<Decision>& decisions, bool verbose) {
   std::string text = decisions_text(decisions, verbose);
-  for (const LoweredGraph& lowered : context.graphs) {
-    text += (context.graphs.size() > 1 ? printable(lowered.graph.name) + ": " : "") + verdict(lowered, context.target);
+  for (const auto& [lowered, shipped] : program.entries) {
+    text += (program.entries.size() > 1 ? printable(lowered.graph.name) + ": " : "") + verdict(lowered, program.target);
   }
   return text;
 }

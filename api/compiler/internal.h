@@ -17,7 +17,14 @@ struct SourceModel::State {
     ImportOptions cut;
   };
 
-  OnnxModel onnx;
+  // A graph that npuc made, and the options under which its float model was imported.
+  struct Held {
+    Graph graph;
+    ImportOptions variant;
+  };
+
+  std::optional<OnnxModel> onnx;   // If it was read from ONNX.
+  std::vector<Held> held;          // Otherwise.
   std::vector<std::string> files;  // All that were read for it, which no output may replace.
   std::optional<Whole> whole;      // If it is the quantized form of such a part.
 };
@@ -29,9 +36,15 @@ struct SourceAccess {
   static const State& state(const SourceModel& source) { return *source.state_; }
 };
 
-inline const OnnxModel& onnx_of(const SourceModel& source) { return SourceAccess::state(source).onnx; }
+// The model as ONNX, for a cut. A graph that is held is written out for that.
+OnnxModel onnx_of(const SourceModel& source);
+
+Graph import_graph(const SourceModel& source, const ImportOptions& options, Report& report);
 
 // One for each combination of the dimensions' values.
 std::vector<ImportOptions> import_variants(const ModelOptions& options);
+
+// The same; but where no option chooses among the graphs that the model holds, one for each of those.
+std::vector<ImportOptions> import_variants(const SourceModel& source, const ModelOptions& options);
 
 }  // namespace npuc

@@ -12,7 +12,7 @@ namespace {
 
 Graph imported(const SourceModel& source, const ImportOptions& options) {
   Report ignored;
-  return onnx_of(source).import(options, ignored);
+  return import_graph(source, options, ignored);
 }
 
 std::map<std::string, Shape> input_shapes(const Graph& graph) {
@@ -27,17 +27,23 @@ ModelPair::ModelPair(const SourceModel& float_model, const QuantizedModel& quant
     : quantized_(quantized), options_(options) {
   const auto* compiled = std::get_if<CompiledModel>(&quantized);
   if (compiled != nullptr && options.input_shapes.empty() && options.dims.empty()) {
-    import_for(context_of(*compiled), float_model);
+    import_for(program_of(*compiled), float_model);
     return;
   }
-  for (const ImportOptions& variant : import_variants(options)) float_graphs_.push_back(imported(float_model, variant));
+  for (const ImportOptions& variant : import_variants(options)) {
+    float_graphs_.push_back(imported(float_model, variant));
+    if (compiled != nullptr) continue;
+    const auto& source = std::get<SourceModel>(quantized);
+    const std::optional<OnnxModel>& onnx = SourceAccess::state(source).onnx;
+    quantized_graphs_.push_back(imported(source, onnx ? onnx->without_spent_values(variant) : variant));
+  }
 }
 
 // A context knows the shapes that it was compiled for, so they need not be given again.
-void ModelPair::import_for(const Context& context, const SourceModel& float_model) {
+void ModelPair::import_for(const Program& program, const SourceModel& float_model) {
   const ImportOptions plain = import_variants(options_)[0];
   try {
-    for (const LoweredGraph& lowered : context.graphs) {
+    for (const auto& [lowered, shipped] : program.entries) {
       ImportOptions shaped = plain;
       shaped.input_shapes = input_shapes(lowered.graph);
       float_graphs_.push_back(imported(float_model, shaped));
@@ -47,22 +53,27 @@ void ModelPair::import_for(const Context& context, const SourceModel& float_mode
   }
 }
 
-std::vector<Interface> ModelPair::interfaces() const {
+std::vector<Interface> ModelPair::interfaces(const std::vector<StatePair>& linked) const {
+  const auto* compiled = std::get_if<CompiledModel>(&quantized_);
+  const std::vector<StatePair> carried =
+      compiled != nullptr ? program_of(*compiled).state : state_of(quantized_graphs_[0]);
   std::vector<Interface> all;
-  for (const Graph& graph : float_graphs_) all.push_back(Interface::of(graph));
+  for (Graph graph : float_graphs_) {
+    set_state(graph, merged_state(carried, state_of(graph)));
+    all.push_back(Interface::of(graph, linked, state_of(graph)));
+  }
   return all;
 }
 
 LoweredGraph ModelPair::quantized_graph(size_t index) const {
-  if (const auto* source = std::get_if<SourceModel>(&quantized_)) {
+  if (!quantized_graphs_.empty()) {
     Report ignored;
-    const ImportOptions options = onnx_of(*source).without_spent_values(import_variants(options_)[index]);
-    return compile_graph(imported(*source, options), {find_target(options_.target)}, ignored).lowered;
+    return Pipeline({.target = find_target(options_.target)}).compile(quantized_graphs_[index], ignored).host;
   }
-  const std::vector<LoweredGraph>& graphs = context_of(std::get<CompiledModel>(quantized_)).graphs;
-  const auto found = std::ranges::find(graphs, input_shapes(float_graphs_[index]),
-                                       [](const LoweredGraph& lowered) { return input_shapes(lowered.graph); });
-  return found != graphs.end() ? *found : graphs[0];
+  const std::vector<Entry>& entries = program_of(std::get<CompiledModel>(quantized_)).entries;
+  const auto found = std::ranges::find(entries, input_shapes(float_graphs_[index]),
+                                       [](const Entry& entry) { return input_shapes(entry.host.graph); });
+  return (found != entries.end() ? *found : entries[0]).host;
 }
 
 const std::string& ModelPair::target() const {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "npuc/validate.h"
 #include "serializer/arrays/interface.h"
 
@@ -14,8 +14,8 @@ class ModelPair {
   // The arguments must outlive it.
   ModelPair(const SourceModel& float_model, const QuantizedModel& quantized, const ModelOptions& options);
 
-  // The float model's.
-  std::vector<Interface> interfaces() const;
+  // The float model's, with the state that either model came with, and these links besides.
+  std::vector<Interface> interfaces(const std::vector<StatePair>& linked) const;
 
   const Graph& float_graph(size_t index) const { return float_graphs_[index]; }
 
@@ -25,11 +25,12 @@ class ModelPair {
   const std::string& target() const;
 
  private:
-  void import_for(const Context& context, const SourceModel& float_model);
+  void import_for(const Program& program, const SourceModel& float_model);
 
   const QuantizedModel& quantized_;
   const ModelOptions& options_;
   std::vector<Graph> float_graphs_;
+  std::vector<Graph> quantized_graphs_;  // As imported, unless the model came as a context.
 };
 
 }  // namespace npuc

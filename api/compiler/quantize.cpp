@@ -8,6 +8,7 @@
 #include "api/compiler/outcome.h"
 #include "api/compiler/quantize_report.h"
 #include "api/data/samples.h"
+#include "api/pipeline/pipeline.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
@@ -19,6 +20,7 @@ namespace npuc {
 
 struct Quantization::State {
   Graph graph;
+  ImportOptions variant;
   QuantizeSummary summary;
   std::vector<Decision> decisions;
   std::vector<std::string> files_read;
@@ -67,18 +69,14 @@ calibrate::QuantizerOptions quantizer_options(const QuantizeOptions& options, bo
 // The first pass also notes the files and what the reader warns of.
 calibrate::Samples samples_of(const Data& data, const Graph& graph, const QuantizeOptions& options, Report& report,
                               std::vector<std::string>& files) {
-  std::vector<Interface> interfaces = {Interface::of(graph)};
-  link_state(interfaces, options.state);
-  calibrate::Samples samples{.threads = options.threads > 0 ? options.threads : interpreter::available_threads(),
+  const std::vector<Interface> interfaces = {Interface::of(graph, to_pairs(options.state), state_of(graph))};
+  calibrate::Samples samples{.state = interfaces[0].state,
+                             .threads = options.threads > 0 ? options.threads : interpreter::available_threads(),
                              .max_memory = options.max_memory};
-  for (const StateLink& link : options.state) {
-    samples.state.push_back(
-        {index_of_port(interfaces[0].outputs, link.output), index_of_port(interfaces[0].inputs, link.input)});
-  }
-  samples.read = [&, interfaces, is_first = true](const std::function<void(calibrate::Sample)>& take) mutable {
+  samples.read = [&, interfaces, is_first = true](const std::function<void(Sample)>& take) mutable {
     SampleReader reader = open_samples(data, interfaces);
     while (std::optional<Sample> sample = reader.next()) {
-      take({std::move(sample->inputs), std::move(sample->origin)});
+      take(std::move(*sample));
       if (options.progress) options.progress(reader.samples_read(), reader.sample_count());
     }
     if (!std::exchange(is_first, false)) return;
@@ -112,13 +110,20 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
   const std::vector<ImportOptions> variants = import_variants(options);
   if (variants.size() > 1) fail_usage("a quantized model has one shape, so each --dim takes one value");
   Report report;
-  Graph graph = onnx_of(source).import(variants[0], report);
+  Graph graph = import_graph(source, variants[0], report);
   std::vector<std::string> files = SourceAccess::state(source).files;
   if (!options.encodings.empty()) remember_paths({options.encodings}, files);
   const calibrate::Samples samples =
       calibration ? samples_of(*calibration, graph, options, report, files) : calibrate::Samples();
+  set_state(graph, merged_state(to_pairs(options.state), state_of(graph)));
+  Pipeline pipeline({.target = settings.target,
+                     .disabled_passes = options.disabled_passes,
+                     .verify = options.verify,
+                     .dump_folder = options.dump_ir,
+                     .files_read = files,
+                     .max_memory = options.max_memory});
   calibrate::Quantized quantized =
-      calibrate::quantize_graph(std::move(graph), calibration ? &samples : nullptr, settings, report);
+      calibrate::quantize_graph(std::move(graph), calibration ? &samples : nullptr, settings, pipeline, report);
 
   QuantizeSummary summary{std::string(settings.target.name), options.scheme, quantized.samples,
                           multiply_adds_by_scheme(quantized.graph), options.target_sqnr};
@@ -127,15 +132,14 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
     for (const calibrate::LayerChoice& layer : quantized.widening->layers)
       summary.widened.push_back({layer.glob, std::string(layer.scheme.name)});
   }
-  Quantization::State state{std::move(quantized.graph), std::move(summary), to_decisions(report), std::move(files)};
+  Quantization::State state{std::move(quantized.graph), variants[0], std::move(summary), to_decisions(report),
+                            std::move(files)};
   if (settings.is_cut) state.whole = {onnx_of(source), variants[0]};
   return Quantization(std::make_shared<Quantization::State>(std::move(state)));
 }
 
 SourceModel Quantization::model() const {
-  const std::string bytes = export_onnx(state_->graph);
-  return SourceAccess::make(
-      {OnnxModel::parse(Buffer::copy_of(std::as_bytes(std::span(bytes)))), state_->files_read, state_->whole});
+  return SourceAccess::make({std::nullopt, {{state_->graph, state_->variant}}, state_->files_read, state_->whole});
 }
 
 const std::vector<Decision>& Quantization::decisions() const { return state_->decisions; }

@@ -5,17 +5,63 @@
 #include "api/compiler/internal.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
+#include "serializer/onnx/export.h"
 
 namespace npuc {
+namespace {
+
+using Held = SourceAccess::State::Held;
+
+OnnxModel as_onnx(const Graph& graph) {
+  const std::string bytes = export_onnx(graph);
+  return OnnxModel::parse(Buffer::copy_of(std::as_bytes(std::span(bytes))));
+}
+
+bool has_shapes(const Held& held, const ImportOptions& options) {
+  const auto has_dim = [&](const auto& dim) {
+    const auto found = held.variant.dims.find(dim.first);
+    return found != held.variant.dims.end() && found->second == dim.second;
+  };
+  const auto has_shape = [&](const auto& shape) {
+    const auto port = std::ranges::find(held.graph.inputs(), shape.first, &Port::name);
+    return port != held.graph.inputs().end() && held.graph.shape(port->value) == shape.second;
+  };
+  return std::ranges::all_of(options.dims, has_dim) && std::ranges::all_of(options.input_shapes, has_shape);
+}
+
+}  // namespace
 
 SourceModel SourceModel::load(const std::string& path) {
   State state{OnnxModel::load(path)};
-  remember_paths(state.onnx.files(), state.files);
+  remember_paths(state.onnx->files(), state.files);
   return SourceAccess::make(std::move(state));
 }
 
 SourceModel SourceModel::from_bytes(std::span<const std::byte> bytes) {
   return SourceAccess::make({OnnxModel::parse(Buffer::copy_of(bytes))});
+}
+
+OnnxModel onnx_of(const SourceModel& source) {
+  const SourceAccess::State& state = SourceAccess::state(source);
+  return state.onnx ? *state.onnx : as_onnx(state.held[0].graph);
+}
+
+Graph import_graph(const SourceModel& source, const ImportOptions& options, Report& report) {
+  const std::vector<Held>& held = SourceAccess::state(source).held;
+  const auto found = std::ranges::find_if(held, [&](const Held& each) { return has_shapes(each, options); });
+  if (found == held.end()) return onnx_of(source).import(options, report);
+  const bool is_cut_again = (!options.from.empty() && options.from != found->variant.from) ||
+                            (!options.to.empty() && options.to != found->variant.to);
+  return is_cut_again ? as_onnx(found->graph).import(options, report) : found->graph;
+}
+
+std::vector<ImportOptions> import_variants(const SourceModel& source, const ModelOptions& options) {
+  std::vector<ImportOptions> variants = import_variants(options);
+  const std::vector<Held>& held = SourceAccess::state(source).held;
+  if (held.size() < 2 || !options.dims.empty() || !options.input_shapes.empty()) return variants;
+  variants.resize(held.size(), ImportOptions(variants[0]));
+  for (size_t i = 0; i < held.size(); ++i) variants[i].dims = held[i].variant.dims;
+  return variants;
 }
 
 std::vector<ImportOptions> import_variants(const ModelOptions& options) {

@@ -89,10 +89,7 @@ validation::Request to_request(const ValidateOptions& options, const Interface& 
       .ignore = options.ignore,
       .labels = options.labels,
   };
-  for (const StateLink& link : options.state) {
-    request.state.push_back(
-        {index_of_port(interface.outputs, link.output), index_of_port(interface.inputs, link.input)});
-  }
+  request.state = interface.state;
   for (const SqnrThreshold& threshold : options.min_sqnr) request.min_sqnr.push_back({threshold.glob, threshold.db});
   return request;
 }
@@ -103,9 +100,7 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
                     const ValidateOptions& options) {
   find_target(options.target);  // A wrong one is refused before any work.
   const ModelPair models(float_model, quantized, options);
-  std::vector<Interface> interfaces = models.interfaces();
-  link_state(interfaces, options.state);
-  SampleReader reader = open_samples(data, std::move(interfaces));
+  SampleReader reader = open_samples(data, models.interfaces(to_pairs(options.state)));
   std::optional<Sample> first = reader.next();
   const size_t graph = first->graph;
   const Interface& interface = reader.interface_of(*first);
@@ -114,11 +109,7 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
   validation::Request request = to_request(options, interface);
   request.target = find_target(models.target());
   request.sample_count = reader.sample_count();
-  request.next_sample = [&]() -> std::optional<validation::Sample> {
-    std::optional<Sample> sample = first ? std::exchange(first, std::nullopt) : reader.next();
-    if (!sample) return std::nullopt;
-    return validation::Sample{std::move(sample->inputs), std::move(sample->origin)};
-  };
+  request.next_sample = [&] { return first ? std::exchange(first, std::nullopt) : reader.next(); };
   request.on_outputs = [&](int64_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual) {
     metrics.add(sample, expected, actual);
     if (options.progress) options.progress(sample + 1, reader.sample_count());

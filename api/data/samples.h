@@ -9,9 +9,10 @@
 // Between the public types for data and the reader's.
 namespace npuc {
 
-std::vector<Interface> interfaces_of(const CompiledModel& model);
+std::vector<StatePair> to_pairs(const std::vector<StateLink>& links);
 
-void link_state(std::vector<Interface>& interfaces, const std::vector<StateLink>& links);
+// With the state that the model has stored, and these links besides.
+std::vector<Interface> interfaces_of(const CompiledModel& model, const std::vector<StateLink>& links = {});
 
 // One pass over the data.
 SampleReader open_samples(const Data& data, std::vector<Interface> interfaces);

@@ -84,7 +84,7 @@ bool make_edges_int32(Graph& graph) {
   return graph.node_count() > nodes;
 }
 
-bool make_edges_quantized(Graph& graph) {
+bool make_edges_quantized(Graph& graph, Report& report) {
   bool changed = false;
   for (size_t index = 0; index < graph.inputs().size(); ++index) {
     const Node* reader = graph.sole_reader(graph.inputs()[index].value);
@@ -100,6 +100,12 @@ bool make_edges_quantized(Graph& graph) {
     copy_origins(graph, producer->output(), producer->input());
     graph.set_output(index, producer->input());
     changed = true;
+  }
+  if (!changed) {
+    report.push_back({Remark::Kind::kWarning,
+                      "quantize-io",
+                      {},
+                      "--quantize-io changed nothing: no float input or output has one encoding beside it"});
   }
   return changed;
 }

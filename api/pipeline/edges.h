@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/graph.h"
+#include "core/ir/report.h"
 
 // Gives the inputs and outputs the form that an application on the device feeds. Each tells whether it changed any.
 namespace npuc {
@@ -15,6 +15,6 @@ bool make_edges_channels_last(Graph& graph, const std::vector<std::string>& glob
 bool make_edges_int32(Graph& graph);
 
 // A float port that is quantized at once, or was just dequantized, becomes the integers.
-bool make_edges_quantized(Graph& graph);
+bool make_edges_quantized(Graph& graph, Report& report);
 
 }  // namespace npuc

@@ -63,7 +63,7 @@ std::optional<std::string> difference(const Tensor& expected, const Tensor& actu
 void require_same(const Pass& pass, const std::string& name, const Tensor& expected, const Tensor& actual) {
   if (const std::optional<std::string> found = difference(expected, actual)) {
     fail("--verify: the pass {} changed {}: {}. This is a fault of npuc{}", pass.name, quote(name), *found,
-         pass.role == Pass::Role::kOptional ? fmt::format("; --disable-pass {} avoids it", pass.name) : "");
+         pass.is_optional() ? fmt::format("; --disable-pass {} avoids it", pass.name) : "");
   }
 }
 
@@ -98,7 +98,7 @@ PassChecker::PassChecker(const Graph& graph, const MemoryLimit& limit) {
 }
 
 void PassChecker::check(const Pass& pass, const Graph& graph) {
-  run(graph, pass.role == Pass::Role::kRepair ? nullptr : &pass);
+  run(graph, pass.may_change_values() ? nullptr : &pass);
 }
 
 void PassChecker::run(const Graph& source, const Pass* pass) {

@@ -2,127 +2,160 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 
 #include "api/pipeline/advice.h"
-#include "api/pipeline/edges.h"
 #include "api/pipeline/pass_checker.h"
-#include "canonicalize/canonicalize.h"
+#include "core/ir/naming.h"
 #include "core/ir/printer.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
-#include "delegate/rewrites.h"
-#include "quant/quant.h"
 
 namespace npuc {
 namespace {
 
-std::vector<std::string> pass_names(bool optional) {
-  const Target& target = find_target(kDefaultTarget);
-  std::vector<std::string> names;
-  for (const std::vector<Pass>& stage :
-       {canonical_passes({target}), encoding_passes(target), lowering_passes(target)}) {
-    for (const Pass& pass : stage) {
-      if ((pass.role == Pass::Role::kOptional) == optional) names.emplace_back(pass.name);
-    }
-  }
-  return names;
-}
-
-void check_disabled(const std::vector<std::string>& disabled) {
-  for (const std::string& name : disabled) {
-    const std::vector<std::string> optional = pass_names(true);
-    if (std::find(optional.begin(), optional.end(), name) != optional.end()) continue;
-    const std::vector<std::string> required = pass_names(false);
-    if (std::find(required.begin(), required.end(), name) != required.end()) {
-      fail_usage("the pass {} cannot be disabled: later stages need it", quote(name));
-    }
+void check_disabled(const std::string& name) {
+  const std::vector<Pass> passes = all_passes();
+  const auto found = std::ranges::find(passes, name, &Pass::name);
+  if (found == passes.end()) {
+    const std::vector<std::string> optional = optional_passes();
     fail_usage("there is no pass {}{} (these can be disabled: {})", quote(name), did_you_mean(name, optional),
                join(optional));
   }
+  if (!found->is_optional()) fail_usage("the pass {} cannot be disabled: later stages need it", quote(name));
 }
 
-class IrDumper {
- public:
-  explicit IrDumper(const PipelineOptions& options) : folder_(options.dump_folder), files_read_(options.files_read) {}
-
-  void dump(std::string_view stage, const Graph& graph) {
-    if (folder_.empty()) return;
-    std::error_code error;
-    std::filesystem::create_directories(folder_, error);
-    if (error) fail("cannot make the folder {}: {}", quote(folder_), error.message());
-    OutputFiles files(files_read_);  // Each at once, since a dump is wanted most when a later pass fails.
-    files.open(fmt::format("{}/{:03}-{}.txt", folder_, count_++, stage)).write(to_string(graph));
-    files.commit();
-  }
-
- private:
-  std::string folder_;
-  std::vector<std::string> files_read_;
-  int count_ = 0;
-};
-
-// What the caller feeds changes, so to --verify it is like a repair.
-template <class Change>
-Pass edge_pass(std::string_view name, Change change) {
-  return {name, [change](Graph& graph, Report& /*unused*/) { return change(graph); }, Pass::Role::kRepair};
+void make_legal(Passes& passes, Graph& graph) {
+  passes.canonicalize(graph);
+  passes.legalize_encodings(graph);
+  passes.work_around(graph);
 }
 
-// The delegate does this once the layout is known. The emitted ONNX keeps the model's layout, and is judged in that.
-void join_pads_for_export(Graph& graph, const PipelineOptions& options) {
-  const auto join_pad = [&](const Graph& current, const Node& node) {
-    return delegate::pad_by_joining(current, node, options.target);
-  };
-  Report ignored;
-  PassRunner(ignored, options.disabled_passes).run(rewrite_pass("pad-by-joining", join_pad), graph);
-}
+void lay_out(Passes& passes, Graph& graph) { passes.lay_out(graph); }
 
-// Qualcomm's compiler refuses or miscomputes LPBQ's two levels of scales, and with fp16 it takes their products.
-void flatten_block_scales(Graph& graph) {
-  for (const NodeId id : graph.sorted_nodes()) {
-    const Node& node = graph.node(id);
-    const Tensor* weight = node.inputs.size() > 1 ? graph.constant(node.input(1)) : nullptr;
-    if (weight == nullptr || !weight->type.encoding || !weight->type.encoding->expansion) continue;
-    Tensor flat = *weight;
-    flat.type.encoding->expansion.reset();
-    graph.set_input({id, 1}, graph.add_constant(std::move(flat), graph.value_name(node.input(1))));
-  }
+LoweredGraph partitioned(Graph graph, Report& report) {
+  name_values(graph);
+  std::vector<Partition> partitions = partition(graph);
+  LoweredGraph lowered{std::move(graph), std::move(partitions)};
+  advise(lowered, report);
+  return lowered;
 }
 
 }  // namespace
 
-std::vector<std::string> optional_passes() { return pass_names(true); }
+std::vector<std::string> optional_passes() {
+  std::vector<std::string> names;
+  for (const Pass& pass : all_passes()) {
+    if (pass.is_optional()) names.emplace_back(pass.name);
+  }
+  return names;
+}
 
-CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report& report) {
-  check_disabled(options.disabled_passes);
+Pipeline::Pipeline(PipelineOptions options) : options_(std::move(options)) {
+  for (const std::string& name : options_.disabled_passes) check_disabled(name);
+}
+
+Entry Pipeline::compile(Graph graph, Report& report) {
   graph.compact();
-  IrDumper dumper(options);
-  dumper.dump("import", graph);
+  dump("import", graph);
+  run_watched(graph, for_compiler(), report, [](Passes& passes, Graph& current) {
+    passes.adapt_edges(current);
+    make_legal(passes, current);
+    passes.place(current);
+  });
+  Entry entry = adopt(std::move(graph), report);
+  run_watched(entry.shipped, for_compiler(), report, [](Passes& passes, Graph& current) { passes.speed_up(current); });
+  name_values(entry.shipped);
+  return entry;
+}
+
+Entry Pipeline::adopt(Graph shipped, Report& report) {
+  Graph host = shipped;
+  run_watched(host, for_compiler(), report, lay_out);
+  return {partitioned(std::move(host), report), std::move(shipped)};
+}
+
+Graph Pipeline::legalize_again(Graph shipped, Report& report) const {
+  run_unwatched(shipped, for_quantizer(), report, [](Passes& passes, Graph& current) {
+    passes.legalize_encodings(current);
+    passes.work_around(current);
+    passes.place(current);
+  });
+  name_values(shipped);
+  return shipped;
+}
+
+void Pipeline::prepare(Graph& graph, const calibrate::Preparation& preparation, Report& report) {
+  dump("import", graph);
+  run_watched(graph, for_quantizer(), report, [&](Passes& passes, Graph& current) {
+    passes.canonicalize(current);
+    passes.prepare_for_calibration(current, preparation);
+  });
+}
+
+Graph Pipeline::finish(Graph encoded, Report& report) {
+  encoded.compact();
+  dump("encode", encoded);
+  run_watched(encoded, for_quantizer(), report, make_legal);
+  name_values(encoded);
+  return encoded;
+}
+
+Graph Pipeline::finish_trial(Graph encoded, Report& report) const {
+  run_unwatched(encoded, for_quantizer(), report, make_legal);
+  name_values(encoded);
+  return encoded;
+}
+
+LoweredGraph Pipeline::lower_trial(Graph finished, Report& report) const {
+  Report all;
+  run_unwatched(finished, for_quantizer(), all, [](Passes& passes, Graph& current) {
+    passes.place(current);
+    passes.lay_out(current);
+  });
+  std::ranges::copy_if(all, std::back_inserter(report),
+                       [](const Remark& remark) { return remark.kind == Remark::Kind::kFallback; });
+  return partitioned(std::move(finished), report);
+}
+
+PassOptions Pipeline::for_compiler() const {
+  return {options_.target, options_.channels_last, options_.int32_io, options_.quantize_io, options_.keep_io_copies};
+}
+
+// The edges are for compile() to change.
+PassOptions Pipeline::for_quantizer() const {
+  return {.target = options_.target, .keep_io_copies = options_.keep_io_copies, .encodes_biases = true};
+}
+
+void Pipeline::run_watched(Graph& graph, const PassOptions& options, Report& report, const Stretch& stretch) {
+  graph.compact();
   std::optional<PassChecker> checker;
-  if (options.verify) checker.emplace(graph, MemoryLimit(options.max_memory));
-  PassRunner runner(report, options.disabled_passes, [&](const Pass& pass, const Graph& changed) {
-    dumper.dump(pass.name, changed);
+  if (options_.verify) checker.emplace(graph, MemoryLimit(options_.max_memory));
+  PassRunner runner(report, options_.disabled_passes, [&](const Pass& pass, const Graph& changed) {
+    dump(pass.name, changed);
     if (checker) checker->check(pass, changed);
   });
+  Passes passes(options, runner);
+  stretch(passes, graph);
+}
 
-  runner.run(edge_pass("channels-last-io",
-                       [&](Graph& current) { return make_edges_channels_last(current, options.channels_last); }),
-             graph);
-  if (options.int32_io) runner.run(edge_pass("int32-io", make_edges_int32), graph);
-  canonicalize(graph, {options.target, options.keep_io_copies}, runner);
-  legalize_encodings(graph, runner, options.target);
-  if (options.quantize_io && !runner.run(edge_pass("quantize-io", make_edges_quantized), graph)) {
-    report.push_back({Remark::Kind::kWarning,
-                      "quantize-io",
-                      {},
-                      "--quantize-io changed nothing: no float input or output has one encoding beside it"});
-  }
+void Pipeline::run_unwatched(Graph& graph, const PassOptions& options, Report& report, const Stretch& stretch) const {
+  graph.compact();
+  PassRunner runner(report, options_.disabled_passes);
+  Passes passes(options, runner);
+  stretch(passes, graph);
+}
 
-  LoweredGraph lowered = lower(graph, options.target, runner, report);
-  advise(lowered, report);
-  join_pads_for_export(graph, options);
-  if (options.target.has_fp16) flatten_block_scales(graph);
-  return {std::move(graph), std::move(lowered)};
+void Pipeline::dump(std::string_view stage, const Graph& graph) {
+  const std::string& folder = options_.dump_folder;
+  if (folder.empty()) return;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail("cannot make the folder {}: {}", quote(folder), error.message());
+  OutputFiles files(options_.files_read);  // Each at once, since a dump is wanted most when a later pass fails.
+  files.open(fmt::format("{}/{:03}-{}.txt", folder, dumps_++, stage)).write(to_string(graph));
+  files.commit();
 }
 
 }  // namespace npuc

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "core/ir/context.h"
-#include "core/ir/report.h"
-#include "delegate/target/target.h"
+#include "api/pipeline/passes.h"
+#include "core/ir/program.h"
+#include "quant/calibrate/stages.h"
 
 namespace npuc {
 
@@ -22,13 +23,40 @@ struct PipelineOptions {
   int64_t max_memory = 0;
 };
 
-struct CompiledGraph {
-  Graph legal;  // After the repairs and before the layout: what is emitted as ONNX.
-  LoweredGraph lowered;
-};
+// Runs stretches of the pass list, under --disable-pass, --verify and --dump-ir.
+class Pipeline final : public calibrate::Stages {
+ public:
+  // Refuses a disabled pass that does not exist, or that is required.
+  explicit Pipeline(PipelineOptions options);
 
-// Takes an imported graph through every stage.
-CompiledGraph compile_graph(Graph graph, const PipelineOptions& options, Report& report);
+  // Takes an imported graph through every stage.
+  Entry compile(Graph graph, Report& report);
+
+  // The entry for a graph that has been placed, and is to ship as it is.
+  Entry adopt(Graph shipped, Report& report);
+
+  // Makes legal again a shipped graph in which a few nodes have other ops or encodings, and places them.
+  Graph legalize_again(Graph shipped, Report& report) const;
+
+  void prepare(Graph& graph, const calibrate::Preparation& preparation, Report& report) override;
+  Graph finish(Graph encoded, Report& report) override;
+  Graph finish_trial(Graph encoded, Report& report) const override;
+  LoweredGraph lower_trial(Graph finished, Report& report) const override;
+
+  const PipelineOptions& options() const { return options_; }
+
+ private:
+  using Stretch = std::function<void(Passes&, Graph&)>;
+
+  void run_watched(Graph& graph, const PassOptions& options, Report& report, const Stretch& stretch);
+  void run_unwatched(Graph& graph, const PassOptions& options, Report& report, const Stretch& stretch) const;
+  void dump(std::string_view stage, const Graph& graph);
+  PassOptions for_compiler() const;
+  PassOptions for_quantizer() const;
+
+  PipelineOptions options_;
+  int dumps_ = 0;
+};
 
 // The names that may be disabled.
 std::vector<std::string> optional_passes();

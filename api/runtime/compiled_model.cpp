@@ -20,11 +20,11 @@ std::vector<TensorInfo> describe_ports(const Graph& graph, const std::vector<Por
 CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
   try {
     const Stopwatch stopwatch;
-    Context context = read_context(std::move(file));
+    Program program = read_context(std::move(file));
     std::vector<std::string> loaded_from;
     remember_paths(paths, loaded_from);
     return ModelAccess::make(
-        {.context = std::move(context), .read_ms = stopwatch.elapsed_ms(), .loaded_from = loaded_from});
+        {.program = std::move(program), .read_ms = stopwatch.elapsed_ms(), .loaded_from = loaded_from});
   } catch (const Error& error) {
     fail("cannot load {}: {}", paths.empty() ? "the given file" : quote(paths[0]), error.what());
   }
@@ -33,19 +33,19 @@ CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
 }  // namespace
 
 CompiledModel ModelAccess::make(CompiledModel::State state) {
-  require(!state.context.graphs.empty(), "internal error: a context needs a graph");
-  for (const LoweredGraph& lowered : state.context.graphs) {
+  require(!state.program.entries.empty(), "internal error: a context needs a graph");
+  for (const auto& [lowered, shipped] : state.program.entries) {
     const Graph& graph = lowered.graph;
     state.graphs.push_back({graph.name, describe_ports(graph, graph.inputs()), describe_ports(graph, graph.outputs())});
   }
   return CompiledModel(std::make_shared<CompiledModel::State>(std::move(state)));
 }
 
-CompiledModel make_compiled_model(Context context, std::vector<std::string> made_from) {
-  return ModelAccess::make({.context = std::move(context), .made_from = std::move(made_from)});
+CompiledModel make_compiled_model(Program program, std::vector<std::string> made_from) {
+  return ModelAccess::make({.program = std::move(program), .made_from = std::move(made_from)});
 }
 
-const Context& context_of(const CompiledModel& model) { return ModelAccess::state(model).context; }
+const Program& program_of(const CompiledModel& model) { return ModelAccess::state(model).program; }
 
 std::vector<std::string> files_of(const CompiledModel& model) {
   const auto& state = ModelAccess::state(model);
@@ -58,16 +58,16 @@ CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) { retu
 
 void CompiledModel::save(const std::string& path) const {
   OutputFiles files(state_->made_from);
-  write_context(state_->context, files.open(path));
+  write_context(state_->program, files.open(path));
   files.commit();
 }
 
 std::vector<std::byte> CompiledModel::to_bytes() const {
-  const Buffer file = serialize(state_->context);
+  const Buffer file = serialize(state_->program);
   return {file.bytes().begin(), file.bytes().end()};
 }
 
-const std::string& CompiledModel::target() const { return state_->context.target; }
+const std::string& CompiledModel::target() const { return state_->program.target; }
 
 const std::vector<GraphInfo>& CompiledModel::graphs() const { return state_->graphs; }
 

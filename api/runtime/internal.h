@@ -1,16 +1,16 @@
 #pragma once
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "npuc/compiled_model.h"
 
 // Between the public types and the IR's. None of these copies a tensor's bytes.
 namespace npuc {
 
 // Saving it may replace none of the files that it was made from.
-CompiledModel make_compiled_model(Context context, std::vector<std::string> made_from = {});
+CompiledModel make_compiled_model(Program program, std::vector<std::string> made_from = {});
 
 // Lives as long as the model or a copy of it.
-const Context& context_of(const CompiledModel& model);
+const Program& program_of(const CompiledModel& model);
 
 // The files that it was made from, or loaded from.
 std::vector<std::string> files_of(const CompiledModel& model);

@@ -90,12 +90,12 @@ Json graph_json(const LoweredGraph& lowered) {
 }  // namespace
 
 std::string CompiledModel::to_json() const {
-  const Context& context = context_of(*this);
+  const Program& program = program_of(*this);
   Json graphs = Json::array();
-  for (const LoweredGraph& lowered : context.graphs) graphs.push_back(graph_json(lowered));
+  for (const auto& [lowered, shipped] : program.entries) graphs.push_back(graph_json(lowered));
   return dump({{"format_version", kFormatVersion},
-               {"target", context.target},
-               {"constant_bytes", constant_bytes(context)},
+               {"target", program.target},
+               {"constant_bytes", constant_bytes(program)},
                {"graphs", std::move(graphs)}});
 }
 

@@ -9,7 +9,7 @@
 namespace npuc {
 
 struct CompiledModel::State {
-  Context context;
+  Program program;
   std::vector<GraphInfo> graphs;
   double read_ms = 0;
   std::vector<std::string> made_from;

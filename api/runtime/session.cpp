@@ -55,7 +55,7 @@ const PreparedGraph& SessionAccess::prepared(const Session& session, size_t grap
   const std::lock_guard lock(state.mutex);
   if (!state.graphs[graph]) {
     const Stopwatch stopwatch;
-    Interpreter interpreter(context_of(state.model).graphs[graph], state.options);
+    Interpreter interpreter(program_of(state.model).entries[graph].host, state.options);
     state.graphs[graph] =
         std::make_unique<PreparedGraph>(PreparedGraph{std::move(interpreter), stopwatch.elapsed_ms()});
   }

@@ -145,11 +145,11 @@ std::string profile_text(std::vector<OpTime> ops) {
 }  // namespace
 
 std::string CompiledModel::to_text() const {
-  const Context& context = context_of(*this);
+  const Program& program = program_of(*this);
   std::string text =
-      fmt::format("context for {}, format version {}: {}, {} of constants\n", printable(context.target), kFormatVersion,
-                  count_of(std::ssize(context.graphs), "graph"), format_bytes(constant_bytes(context)));
-  for (const LoweredGraph& lowered : context.graphs) text += graph_text(lowered);
+      fmt::format("context for {}, format version {}: {}, {} of constants\n", printable(program.target), kFormatVersion,
+                  count_of(std::ssize(program.entries), "graph"), format_bytes(constant_bytes(program)));
+  for (const auto& [lowered, shipped] : program.entries) text += graph_text(lowered);
   return text;
 }
 

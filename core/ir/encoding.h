@@ -49,6 +49,9 @@ struct Encoding {
   // Whether quantizing a dequantized value gives it back, and keeps order: the scales are positive and ordinary.
   bool round_trips() const;
 
+  // Whether an op that only moves elements can keep it, and change no value.
+  bool is_movable() const { return is_per_tensor() && round_trips(); }
+
   // ONNX's QuantizeLinear and DequantizeLinear with the scale of that index. NaN is stored as the least value.
   int32_t quantize(float real, size_t index = 0) const;
   float dequantize(int32_t stored, size_t index = 0) const;

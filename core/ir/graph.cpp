@@ -194,6 +194,7 @@ void Graph::compact() {
 
   Graph result;
   result.name = std::move(name);
+  result.metadata = std::move(metadata);
   std::vector<std::optional<ValueId>> new_ids(values_.size());
   const auto moved = [&](ValueId id) {
     std::optional<ValueId>& new_id = new_ids[index_of(id)];

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,7 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Sources sources;
+  std::string cpu_reason;  // If there is one, the node is pinned to the CPU, in every form of the program.
 
   ValueId input(size_t index = 0) const { return inputs[index]; }
   ValueId output(size_t index = 0) const { return outputs[index]; }
@@ -49,6 +51,7 @@ struct Port {
 class Graph {
  public:
   std::string name;
+  std::map<std::string, std::string> metadata;  // ONNX's metadata_props.
 
   // Building
 
@@ -114,6 +117,7 @@ class Graph {
   void set_value_name(ValueId id, std::string value_name) { value(id).name = std::move(value_name); }
   void add_origin(ValueId id, Origin origin) { value(id).origins.push_back(std::move(origin)); }
   void add_sources(NodeId id, const Sources& sources);
+  void pin_to_cpu(NodeId id, std::string reason) { nodes_[index_of(id)].node.cpu_reason = std::move(reason); }
 
   // The new value must have the same real type. Its encoding may differ.
   void set_input(Use use, ValueId new_value);

@@ -130,50 +130,49 @@ template <class T>
 struct Op::Model final : Interface {
   static constexpr bool kElementwise = requires { T::kElementwise; };
   static constexpr bool kLayoutBound = requires(T op) { op.channels_last; };
-  static constexpr Facts kFacts{T::kName, kElementwise, kElementwise || requires {T::kAllInputsAlike;
-}, requires { T::kOnStoredValues; }, kLayoutBound
-};  // namespace npuc
+  static constexpr bool kAllInputsAlike = requires { T::kAllInputsAlike; };
+  static constexpr bool kOnStoredValues = requires { T::kOnStoredValues; };
+  static constexpr Facts kFacts{T::kName, kElementwise, kElementwise || kAllInputsAlike, kOnStoredValues, kLayoutBound};
 
-explicit Model(T held) : Interface(kFacts), op(std::move(held)) {}
+  explicit Model(T held) : Interface(kFacts), op(std::move(held)) {}
 
-Types infer(Operands operands) const override { return op.infer(operands); }
+  Types infer(Operands operands) const override { return op.infer(operands); }
 
-Interface* copy_through([[maybe_unused]] Fields& fields) const override {
-  T copy = op;
-  if constexpr (requires { copy.fields(fields); }) copy.fields(fields);
-  return new Model(std::move(copy));
-}
-
-Interface* follow([[maybe_unused]] const AxisChange& change, [[maybe_unused]] Operands operands) const override {
-  if constexpr (requires { op.follow(change, operands); }) {
-    if (std::optional<T> changed = op.follow(change, operands)) return new Model(std::move(*changed));
+  Interface* copy_through([[maybe_unused]] Fields& fields) const override {
+    T copy = op;
+    if constexpr (requires { copy.fields(fields); }) copy.fields(fields);
+    return new Model(std::move(copy));
   }
-  return nullptr;
-}
 
-std::string_view label() const override {
-  if constexpr (requires { op.label(); }) return op.label();
-  return T::kName;
-}
+  Interface* follow([[maybe_unused]] const AxisChange& change, [[maybe_unused]] Operands operands) const override {
+    if constexpr (requires { op.follow(change, operands); }) {
+      if (std::optional<T> changed = op.follow(change, operands)) return new Model(std::move(*changed));
+    }
+    return nullptr;
+  }
 
-std::string qnn_name([[maybe_unused]] const Signature& signature) const override {
-  if constexpr (requires { op.qnn_name(signature); }) return op.qnn_name(signature);
-  return std::string(label());
-}
+  std::string_view label() const override {
+    if constexpr (requires { op.label(); }) return op.label();
+    return T::kName;
+  }
 
-bool selects_values() const override {
-  if constexpr (requires { op.selects_values(); }) return op.selects_values();
-  return false;
-}
+  std::string qnn_name([[maybe_unused]] const Signature& signature) const override {
+    if constexpr (requires { op.qnn_name(signature); }) return op.qnn_name(signature);
+    return std::string(label());
+  }
 
-bool is_channels_last() const override {
-  if constexpr (kLayoutBound) return op.channels_last;
-  return false;
-}
+  bool selects_values() const override {
+    if constexpr (requires { op.selects_values(); }) return op.selects_values();
+    return false;
+  }
 
-T op;
-}
-;
+  bool is_channels_last() const override {
+    if constexpr (kLayoutBound) return op.channels_last;
+    return false;
+  }
+
+  T op;
+};
 
 // One of each op, with default attributes.
 std::span<const Op> all_ops();

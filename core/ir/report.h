@@ -15,6 +15,7 @@ struct Remark {
     kRepair,    // HTP forced an encoding, so values may change.
     kFallback,  // An op is on the CPU.
     kWarning,
+    kMend,  // Qualcomm's simulator showed a fault, and confirmed this way around it.
   };
 
   Kind kind;

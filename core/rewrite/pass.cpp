@@ -52,14 +52,24 @@ bool apply_everywhere(const Rewrite& rewrite, std::string_view name, Remark::Kin
 }  // namespace
 
 Pass rewrite_pass(std::string_view name, Rewrite rewrite, Pass::Role role) {
-  const Remark::Kind kind = role == Pass::Role::kRepair ? Remark::Kind::kRepair : Remark::Kind::kRewrite;
+  const Remark::Kind kind = Pass{.role = role}.may_change_values() ? Remark::Kind::kRepair : Remark::Kind::kRewrite;
   const auto run = [=, rewrite = std::move(rewrite)](Graph& graph, Report& report) {
     return apply_everywhere(rewrite, name, kind, graph, report);
   };
   return {name, run, role};
 }
 
+PassRunner PassRunner::listing(Report& report, std::vector<Pass>& passes) {
+  PassRunner runner(report);
+  runner.listed_ = &passes;
+  return runner;
+}
+
 bool PassRunner::run(const Pass& pass, Graph& graph, Report& declined) {
+  if (listed_ != nullptr) {
+    listed_->push_back(pass);
+    return false;
+  }
   if (std::find(disabled_.begin(), disabled_.end(), pass.name) != disabled_.end()) return false;
   Report remarks;
   bool changed = false;

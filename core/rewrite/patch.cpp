@@ -110,6 +110,8 @@ std::vector<ValueId> Patch::create(Graph& graph) {
     for (const ValueId output : node.outputs)
       encodings.push_back(values_[index_of(output) - known].tensor.type.encoding);
     const Node& added = graph.add_node(std::move(node.op), std::move(node.inputs), sources_, encodings);
+    if (const Node& anchor = graph.node(anchor_); added.op.name() == anchor.op.name())
+      graph.pin_to_cpu(added.id, anchor.cpu_reason);
     for (size_t i = 0; i < added.outputs.size(); ++i) ids[index_of(node.outputs[i]) - known] = added.output(i);
   }
   return ids;

@@ -14,8 +14,8 @@ namespace npuc {
 // and may be mixed with them freely.
 class Patch {
  public:
-  // New nodes get the sources of the anchor.
-  Patch(const Graph& graph, const Node& anchor) : graph_(&graph), sources_(anchor.sources) {}
+  // New nodes get the sources of the anchor. If that is pinned to the CPU, so are those of its op.
+  Patch(const Graph& graph, const Node& anchor) : graph_(&graph), anchor_(anchor.id), sources_(anchor.sources) {}
 
   // Adds the sources of a node whose work the new ones take over.
   Patch& credit(const Node& node);
@@ -79,6 +79,7 @@ class Patch {
   std::vector<ValueId> create(Graph& graph);
 
   const Graph* graph_;
+  NodeId anchor_;
   Sources sources_;
   std::string message_;
   std::deque<NewValue> values_;

@@ -11,18 +11,55 @@
 namespace npuc {
 namespace {
 
-// fp16 belongs to the SoC, not to the arch: two v73 parts lack it. An arch stands for its usual SoC.
+// fp16 belongs to the SoC, not to the arch. An arch stands for its usual SoC. A memory of 0 is one that Qualcomm has
+// not published, and leaves the size to its compiler.
 // clang-format off
 constexpr auto kTargets = std::to_array<Target>({
-    {"v68", 68, false}, {"SM8350", 68, false}, {"SA8295", 68, false}, {"QCM6490", 68, false},
-    {"v69", 69, true}, {"SM8450", 69, true}, {"SM8475", 69, true}, {"SXR2230P", 69, true},
-    {"v73", 73, true}, {"SM8550", 73, true}, {"SA8255", 73, true}, {"QCS9100", 73, true},
-    {"SSG2115P", 73, true}, {"SSG2125P", 73, true}, {"SXR1230P", 73, true},
-    {"SM7675", 73, false}, {"SM8635", 73, false},
-    {"v75", 75, true}, {"SM8650", 75, true},
-    {"v79", 79, true}, {"SM8750", 79, true}, {"SXR2330P", 79, true},
-    {"v81", 81, true}, {"SM8850", 81, true}, {"SM8845", 81, true}, {"SA8797", 81, true},
-    {"SAR2230P", 81, true}, {"SW6100", 81, true},
+    // name     arch  fp16  number  MB
+    {"v68",      68, false},
+    {"SM8350",   68, false,  30,  4},
+    {"SM7325",   68, false,  35,  0},
+    {"SA8295",   68, true,   39,  8},
+    {"QCM6490",  68, false,  93,  2},
+    {"QCS6490",  68, false,  93,  2},
+    {"v69",      69, true},
+    {"SM8450",   69, true,   36,  8},
+    {"SM8475",   69, true,   42,  8},
+    {"SXR2230P", 69, true,   53,  8},
+    {"v73",      73, true},
+    {"SM8550",   73, true,   43,  8},
+    {"QCS8550",  73, true,   66,  0},
+    {"SC8380XP", 73, true,   60,  0},
+    {"SC8340XP", 73, true,   60,  0},
+    {"SA8255",   73, true,   52,  8},
+    {"QCS9100",  73, true,   77,  8},
+    {"QCS9075",  73, true,   77,  8},
+    {"SSG2115P", 73, false,  46,  2},
+    {"SSG2125P", 73, false,  58,  2},
+    {"SXR1230P", 73, false,  45,  2},
+    {"SM7675",   73, false,  70,  0},
+    {"SM8635",   73, false,  68,  0},
+    {"SM8735",   73, false,  85,  0},
+    {"SM7750",   73, false,  86,  0},
+    {"QCM6690",  73, false,  78,  0},
+    {"v75",      75, true},
+    {"SM8650",   75, true,   57,  8},
+    {"QCS8275",  75, true,   82,  0},
+    {"QCS8300",  75, true,   82,  0},
+    {"SA7255",   75, true,   67,  0},
+    {"v79",      79, true},
+    {"SM8750",   79, true,   69,  8},
+    {"SXR2330P", 79, true,   75,  8},
+    {"v81",      81, true},
+    {"SM8850",   81, true,   87,  8},
+    {"SM8845",   81, true,   97,  8},
+    {"SC8480XP", 81, true,   88,  0},
+    {"SA8797",   81, true,   72, 16},
+    {"SAR2230P", 81, false,  95,  4},
+    {"SW6100",   81, false,  96,  4},
+    {"v85",      85, true},
+    {"SM8975",   85, true,  103,  0},
+    {"SM8950",   85, true,  113,  0},
 });
 // clang-format on
 

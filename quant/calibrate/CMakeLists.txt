@@ -1,1 +1,2 @@
-npuc_module(calibrate PUBLIC npuc_pipeline npuc_interpreter npuc_validate PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+npuc_module(calibrate PUBLIC npuc_executors npuc_interpreter npuc_validate
+            PRIVATE npuc_canonicalize npuc_delegate npuc_quant Eigen3::Eigen nlohmann_json::nlohmann_json)

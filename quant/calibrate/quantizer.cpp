@@ -4,14 +4,10 @@
 #include <cmath>
 #include <set>
 
-#include "canonicalize/canonicalize.h"
-#include "canonicalize/rewrites.h"
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/text.h"
-#include "quant/calibrate/finish.h"
-#include "quant/calibrate/masks.h"
-#include "quant/quant.h"
+#include "quant/calibrate/preparation.h"
 
 namespace npuc::calibrate {
 namespace {
@@ -29,33 +25,6 @@ void require_float(const Graph& graph) {
     require(!is_quantized, "the model is already quantized, at {}; give the float model, or compile this one",
             quote(layer_name(node)));
   }
-}
-
-// So that there is something to correct.
-RewriteResult add_zero_bias(const Graph& graph, const Node& node) {
-  if (!has_float_weight(graph, node) || node.inputs.size() > 2) return kNoMatch;
-  const TensorType& output = graph.type(node.output());
-  const int64_t channels = output.shape[ops::channel_axis(node.op, output.rank())];
-  Patch patch(graph, node);
-  const ValueId bias = patch.constant(Tensor::of({channels}, std::vector<float>(channels)), layer_name(node) + ".bias");
-  return patch.rebuild(node, node.op, {node.input(0), node.input(1), bias});
-}
-
-void prepare(Graph& graph, const Samples* samples, const Plan& plan, const QuantizerOptions& options, Report& report) {
-  PassRunner runner(report);
-  canonicalize(graph, {options.target}, runner);
-  const auto ungroup = [&](const Graph& current, const Node& node) -> RewriteResult {
-    const auto stays_float = [&](const LayerChoice& layer) {
-      return layer.scheme.is_float() && is_matched(layer.glob, node);
-    };
-    if (!has_float_weight(current, node) || std::any_of(plan.layers.begin(), plan.layers.end(), stays_float))
-      return kNoMatch;
-    return canonical::ungroup_any_deconv(current, node);
-  };
-  runner.run(rewrite_pass("ungroup-deconv", ungroup), graph);
-  if (samples != nullptr && options.bias_correction) runner.run(rewrite_pass("add-bias", add_zero_bias), graph);
-  graph.compact();
-  if (samples != nullptr && !options.encodings) clamp_masks(graph, *samples, report);
 }
 
 std::set<std::string> layers_on_the_cpu(const Report& remarks) {
@@ -88,23 +57,20 @@ struct Attempt {
   Report placement;
 };
 
-Attempt attempt(Calibration& calibration, const Plan& plan) {
-  const Target& target = calibration.options().target;
+Attempt attempt(Calibration& calibration, const Plan& plan, Stages& stages) {
   Attempt result;
-  result.graph = finish(encode(calibration, plan), target, result.repairs);
-  result.placement = placement_remarks(result.graph, target);
+  result.graph = stages.finish(encode(calibration, plan), result.repairs);
+  stages.lower_trial(result.graph, result.placement);
   return result;
 }
 
 // HTP has a few ops only in fp16. That beats the CPU.
-std::set<std::string> layers_for_fp16(const Calibration& calibration, const Attempt& quantized) {
+std::set<std::string> layers_for_fp16(const Calibration& calibration, const Attempt& quantized, const Stages& stages) {
   std::set<std::string> names = layers_on_the_cpu(quantized.placement);
   if (names.empty()) return names;
-  const Target& target = calibration.options().target;
-  Report ignored;
-  for (const std::string& name :
-       layers_on_the_cpu(placement_remarks(finish(calibration.graph(), target, ignored), target)))
-    names.erase(name);
+  Report in_float;
+  stages.lower_trial(stages.finish_trial(calibration.graph(), in_float), in_float);
+  for (const std::string& name : layers_on_the_cpu(in_float)) names.erase(name);
   return names;
 }
 
@@ -123,27 +89,29 @@ void report_unseen(const Calibration& calibration, Report& report) {
 
 }  // namespace
 
-Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOptions& options, Report& report) {
+Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOptions& options, Stages& stages,
+                         Report& report) {
   graph.compact();
   require_float(graph);
   Plan plan = options.plan;
   check_choices(graph, plan.layers);
   if (options.encodings) plan = with_choices(plan, apply_encodings(graph, *options.encodings, options.is_cut, report));
-  prepare(graph, samples, plan, options, report);
+  stages.prepare(graph, {&options, &plan, samples}, report);
 
   Calibration calibration(std::move(graph), samples, options);
   if (!options.encodings) plan = with_choices(plan, layers_with_infinite_constants(calibration.graph()));
-  Attempt best = attempt(calibration, plan);
-  std::set<std::string> in_fp16 = options.encodings ? std::set<std::string>() : layers_for_fp16(calibration, best);
+  Attempt best = attempt(calibration, plan, stages);
+  std::set<std::string> in_fp16 =
+      options.encodings ? std::set<std::string>() : layers_for_fp16(calibration, best, stages);
   std::vector<LayerChoice> choices;
   for (const std::string& name : in_fp16) choices.push_back(choice_for(name, kFp16));
   plan = with_choices(plan, choices);
   Quantized result{.samples = calibration.sample_count()};
   if (options.target_sqnr && samples != nullptr) {
-    result.widening = widen_to(*options.target_sqnr, calibration, plan, *samples);
+    result.widening = widen_to(*options.target_sqnr, calibration, plan, *samples, stages);
     plan = with_choices(plan, result.widening->layers);
   }
-  if (!in_fp16.empty() || result.widening) best = attempt(calibration, plan);
+  if (!in_fp16.empty() || result.widening) best = attempt(calibration, plan, stages);
 
   // Q/DQ on both sides of a lone op reads as a quantized op, so it may be on the CPU after all.
   for (const std::string& name : layers_on_the_cpu(best.placement)) in_fp16.erase(name);
@@ -154,10 +122,9 @@ Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOpt
                       fmt::format("{} cannot run this quantized, so it stays fp16", options.target.name)});
   }
   report_unseen(calibration, report);
-  // Our own float biases become int32 as a matter of course. Only a change to the user's encodings is news.
+  // Only a change to the user's encodings is news.
   for (Remark& remark : best.repairs) {
-    if (remark.kind == Kind::kRepair && options.encodings && !quant::repairs_float_bias(remark))
-      report.push_back(std::move(remark));
+    if (remark.kind == Kind::kRepair && options.encodings) report.push_back(std::move(remark));
   }
   for (Remark& remark : best.placement) report.push_back(std::move(remark));
   result.graph = std::move(best.graph);

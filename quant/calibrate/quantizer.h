@@ -4,6 +4,7 @@
 
 #include "core/ir/report.h"
 #include "quant/calibrate/aimet.h"
+#include "quant/calibrate/stages.h"
 #include "quant/calibrate/target_sqnr.h"
 
 namespace npuc::calibrate {
@@ -22,6 +23,7 @@ struct Quantized {
 };
 
 // Takes a float graph as imported. The samples may be null if the encodings cover every activation.
-Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOptions& options, Report& report);
+Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOptions& options, Stages& stages,
+                         Report& report);
 
 }  // namespace npuc::calibrate

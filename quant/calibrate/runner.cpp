@@ -67,10 +67,6 @@ void Runner::find_meanings(const Graph& graph) {
 }
 
 std::vector<Tensor> Runner::run(const Sample& sample, const Watcher& watcher) {
-  std::vector<Tensor> inputs = sample.inputs;
-  for (const StatePorts& ports : state_) {
-    if (sample.index > 0) inputs[ports.input] = last_outputs_[ports.output];
-  }
   const Observer observer = [&](ValueId holder, const Tensor& tensor) {
     const Meaning& meaning = meanings_[index_of(holder)];
     for (const ValueId value : meaning.values) {
@@ -80,8 +76,8 @@ std::vector<Tensor> Runner::run(const Sample& sample, const Watcher& watcher) {
       if (watcher.on_first_input) watcher.on_first_input(reader, tensor);
     }
   };
-  std::vector<Tensor> outputs = interpreter_.run(inputs, meanings_.empty() ? Observer() : observer);
-  if (!state_.empty()) last_outputs_ = outputs;
+  std::vector<Tensor> outputs = interpreter_.run(state_.inputs_of(sample), meanings_.empty() ? Observer() : observer);
+  state_.keep(outputs);
   return outputs;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "quant/calibrate/samples.h"
+#include "runtime/executors/stream.h"
 #include "runtime/interpreter/interpreter.h"
 #include "validate/nodes.h"
 
@@ -28,7 +29,7 @@ class Runner {
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
-  // Without state, any number of threads may call this at once. With it, sample 0 starts the stream again.
+  // Without state, any number of threads may call this at once. With it, the samples come in order.
   std::vector<Tensor> run(const Sample& sample, const Watcher& watcher = {});
 
  private:
@@ -42,8 +43,7 @@ class Runner {
   LoweredGraph lowered_;
   Interpreter interpreter_;
   std::vector<Meaning> meanings_;  // By lowered value.
-  std::vector<StatePorts> state_;
-  std::vector<Tensor> last_outputs_;
+  FedBackState state_;
 };
 
 }  // namespace npuc::calibrate

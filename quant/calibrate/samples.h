@@ -4,20 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/tensor.h"
+#include "core/ir/sample.h"
+#include "core/ir/state.h"
 
 namespace npuc::calibrate {
-
-struct Sample {
-  std::vector<Tensor> inputs;  // In the order of the graph's ports.
-  std::string origin;          // For messages.
-  int64_t index = 0;
-};
-
-struct StatePorts {
-  size_t output;
-  size_t input;
-};
 
 // Calibration data. It is never held whole, so every pass reads it again.
 struct Samples {

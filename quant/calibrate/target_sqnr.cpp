@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "quant/calibrate/finish.h"
 #include "quant/calibrate/widening_order.h"
 
 namespace npuc::calibrate {
@@ -47,11 +46,12 @@ Plan with_choices(Plan plan, const std::vector<LayerChoice>& layers) {
   return plan;
 }
 
-Widening widen_to(double target_db, Calibration& calibration, const Plan& plan, const Samples& samples) {
+Widening widen_to(double target_db, Calibration& calibration, const Plan& plan, const Samples& samples,
+                  const Stages& stages) {
   Runner reference(calibration.graph(), samples, Runner::Use::kOutputs);
   const auto tried = [&](std::vector<LayerChoice> layers) {
     Report ignored;
-    const Graph graph = finish(encode(calibration, with_choices(plan, layers)), calibration.options().target, ignored);
+    const Graph graph = stages.finish_trial(encode(calibration, with_choices(plan, layers)), ignored);
     return Widening{std::move(layers), measure_noise(reference, graph, samples).worst_sqnr_db()};
   };
   Widening narrowest = tried({});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quant/calibrate/encode.h"
+#include "quant/calibrate/stages.h"
 
 namespace npuc::calibrate {
 
@@ -10,7 +11,8 @@ struct Widening {
 };
 
 // The cheapest choices that the search finds to reach the figure; or, if none do, those that come closest.
-Widening widen_to(double target_db, Calibration& calibration, const Plan& plan, const Samples& samples);
+Widening widen_to(double target_db, Calibration& calibration, const Plan& plan, const Samples& samples,
+                  const Stages& stages);
 
 // The user's own choices come last, so that they count.
 Plan with_choices(Plan plan, const std::vector<LayerChoice>& layers);

@@ -5,12 +5,12 @@
 #include <mutex>
 
 #include "core/support/text.h"
-#include "runtime/interpreter/program.h"
+#include "runtime/interpreter/executable.h"
 
 namespace npuc {
 namespace {
 
-using interpreter::Program;
+using interpreter::Executable;
 using interpreter::Workspace;
 
 constexpr int kMostThreads = 1024;
@@ -74,11 +74,11 @@ struct Interpreter::State {
   }
 
   // The reference kernels are what the rest is held to, so with them nothing is fused.
-  const Program& program(PrepareFor purpose) {
+  const Executable& program(PrepareFor purpose) {
     const bool fuse = purpose == PrepareFor::kSpeed && host.microkernels != nullptr;
     const std::lock_guard lock(mutex);
-    std::unique_ptr<const Program>& prepared = programs[fuse ? 1 : 0];
-    if (!prepared) prepared = std::make_unique<Program>(lowered, options, host, fuse);
+    std::unique_ptr<const Executable>& prepared = programs[fuse ? 1 : 0];
+    if (!prepared) prepared = std::make_unique<Executable>(lowered, options, host, fuse);
     return *prepared;
   }
 
@@ -110,7 +110,7 @@ struct Interpreter::State {
   std::vector<bool> in_half;
 
   std::mutex mutex;  // For what follows.
-  std::array<std::unique_ptr<const Program>, 2> programs;
+  std::array<std::unique_ptr<const Executable>, 2> programs;
   std::list<Workspace> idle;
 };
 
@@ -133,14 +133,14 @@ std::vector<Tensor> Interpreter::run(std::span<const Tensor> inputs, const Obser
     const ValueId value = graph().inputs()[port].value;
     observer(value, {graph().type(value), inputs[port].data});
   }
-  const Program& program = state_->program(observer ? PrepareFor::kObserving : PrepareFor::kSpeed);
+  const Executable& program = state_->program(observer ? PrepareFor::kObserving : PrepareFor::kSpeed);
   return program.run(inputs, State::Lease(*state_).workspace(), observer, nullptr);
 }
 
 std::vector<StepProfile> Interpreter::profile(std::span<const Tensor> inputs) const {
   check_inputs(graph(), inputs);
   std::vector<StepProfile> steps;
-  const Program& program = state_->program(PrepareFor::kSpeed);
+  const Executable& program = state_->program(PrepareFor::kSpeed);
   program.run(inputs, State::Lease(*state_).workspace(), {}, &steps);
   return steps;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "npuc/session_options.h"
 
 namespace npuc {
@@ -26,8 +26,8 @@ struct StepProfile {
 // number of threads may call the const functions at once; each call in flight has its own arena.
 class Interpreter {
  public:
-  // Fusing hides tensors, so observing and run_node() need a second, unfused program. Whichever is not prepared at load
-  // is prepared when first needed. The results are the same.
+  // Fusing hides tensors, so observing and run_node() need a second, unfused executable. Whichever is not prepared at
+  // load is prepared when first needed. The results are the same.
   enum class PrepareFor : uint8_t { kSpeed, kObserving };
 
   // The graph must outlive the interpreter, unchanged.

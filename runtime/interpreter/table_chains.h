@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 
 // x * Sigmoid(x), or a Gelu written out, is a function of one quantized tensor, which has at most 65536 values. So the
 // whole chain is one table, made by running the reference on each of them: the same bits, in one pass over memory.

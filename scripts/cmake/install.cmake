@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # The folders' own libraries are not public, so their objects are gathered into two.
-set(runtime_modules npuc_support npuc_ir npuc_kernels npuc_serializer npuc_interpreter npuc_runtime)
+set(runtime_modules npuc_support npuc_ir npuc_kernels npuc_serializer npuc_interpreter npuc_executors npuc_target npuc_runtime)
 get_property(compiler_modules GLOBAL PROPERTY NPUC_MODULES)
 list(REMOVE_ITEM compiler_modules ${runtime_modules})
 foreach(name IN ITEMS runtime compiler)

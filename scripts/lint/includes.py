@@ -9,7 +9,7 @@ from pathlib import Path
 BASE = {"core/support", "core/ir"}
 REWRITES = BASE | {"core/rewrite", "delegate/target"}
 STAGES = REWRITES | {"runtime/kernels", "frontend", "quant", "canonicalize", "delegate"}
-VALIDATE = STAGES | {"api/pipeline", "runtime/interpreter"}
+VALIDATE = STAGES | {"runtime/interpreter", "runtime/executors"}
 SERIALIZERS = {"serializer/context", "serializer/onnx", "serializer/arrays"}
 SHELL = BASE | {"npuc", "serializer/arrays"}
 
@@ -28,11 +28,12 @@ MAY_INCLUDE = {
     "serializer/onnx": BASE | {"frontend"},
     "serializer/arrays": BASE | {"frontend", "npuc"},
     "runtime/kernels": BASE,
-    "runtime/interpreter": BASE | {"runtime/kernels"},
+    "runtime/interpreter": BASE | {"runtime/kernels", "runtime/executors", "delegate/target"},
+    "runtime/executors": BASE | {"delegate/target"},
     "validate": VALIDATE,
-    "api": VALIDATE | SERIALIZERS | {"validate", "quant/calibrate", "npuc"},
-    "api/pipeline": STAGES,
-    "api/cli": SHELL | {"api"},
+    "api": VALIDATE | SERIALIZERS | {"validate", "quant/calibrate", "api/pipeline", "npuc"},
+    "api/pipeline": STAGES | {"quant/calibrate"},
+    "api/cli": SHELL | {"api", "runtime/executors"},
     "api/python": SHELL,
     "npuc": set(),
 }

@@ -62,6 +62,7 @@ Bundle::Bundle(std::vector<StoredArray> arrays, std::string where, const std::ve
         counted = &*array;
         fit_ = *fit;
       }
+      if (inputs_[i].may_be_fed_by_hand && fit->samples == size()) fed_by_hand_.insert(i);
       require(is_state || fit->samples == size(), "{} holds {}, and {} holds {}", counted->where,
               count_of(size(), "sample"), array->where, fit->samples);
     }
@@ -101,14 +102,17 @@ void Bundle::choose_graph(const std::vector<Interface>& interfaces, bool native_
 
 std::string Bundle::origin() const { return size() == 1 ? where_ : fmt::format("{}, sample {}", where_, position_); }
 
+bool Bundle::gives(size_t input) const {
+  return arrays_[input] && (!inputs_[input].is_state || position_ == 0 || fed_by_hand_.contains(input));
+}
+
 std::vector<Tensor> Bundle::next() {
   std::vector<Tensor> sample;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     std::optional<StoredArray>& array = arrays_[i];
     const TensorType& type = inputs_[i].type;
-    const bool is_read = array && (!inputs_[i].is_state || position_ == 0);
-    sample.push_back(is_read ? read_sample(*array, inputs_[i])
-                             : Tensor::from_floats(type, std::vector<float>(type.elements())));
+    sample.push_back(gives(i) ? read_sample(*array, inputs_[i])
+                              : Tensor::from_floats(type, std::vector<float>(type.elements())));
   }
   ++position_;
   return sample;

@@ -22,7 +22,10 @@ class Bundle {
   // Where the next sample comes from, for messages.
   std::string origin() const;
 
-  // State is read for the first sample only, and is zero otherwise.
+  // Whether the next sample has a value for the input. Most state has one for the first sample only.
+  bool gives(size_t input) const;
+
+  // What is not given is zero.
   std::vector<Tensor> next();
 
  private:
@@ -31,6 +34,7 @@ class Bundle {
   std::string where_;
   std::vector<NamedType> inputs_;
   std::vector<std::optional<StoredArray>> arrays_;  // For each input.
+  std::set<size_t> fed_by_hand_;                    // State with a value for every sample.
   size_t graph_ = 0;
   Fit fit_{1, Stacking::kSingle};
   int64_t position_ = 0;

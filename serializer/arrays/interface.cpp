@@ -5,34 +5,19 @@
 #include "core/support/text.h"
 
 namespace npuc {
-namespace {
 
-NamedType& state_port(std::vector<NamedType>& ports, const std::string& name, std::string_view kind) {
-  const size_t index = index_of_port(ports, name);
-  if (index == ports.size()) {
-    fail_usage("--state takes OUTPUT=INPUT, and the model has no {0} {1}; its {0}s are {2}{3}", kind, quote(name),
-               quote_list(names_of(ports), 16), did_you_mean(name, names_of(ports)));
-  }
-  return ports[index];
-}
-
-}  // namespace
-
-Interface Interface::of(const Graph& graph) {
+Interface Interface::of(const Graph& graph, const std::vector<StatePair>& linked,
+                        const std::vector<StatePair>& stored) {
   Interface interface;
   for (const Port& port : graph.inputs()) interface.inputs.push_back({port.name, graph.type(port.value)});
   for (const Port& port : graph.outputs()) interface.outputs.push_back({port.name, graph.type(port.value)});
-  return interface;
-}
-
-void Interface::link_state(const std::string& output, const std::string& input) {
-  const NamedType& from = state_port(outputs, output, "output");
-  NamedType& to = state_port(inputs, input, "input");
-  if (to.is_state) fail_usage("--state feeds the input {} twice", quote(input));
-  if (from.type.real() != to.type.real()) {
-    fail_usage("--state cannot feed the output {} to the input {}", describe_ports({from}), describe_ports({to}));
+  interface.state = ports_of(graph, merged_state(linked, stored));
+  for (size_t i = 0; i < interface.state.size(); ++i) {
+    NamedType& input = interface.inputs[interface.state[i].input];
+    input.is_state = true;
+    input.may_be_fed_by_hand = i >= linked.size();
   }
-  to.is_state = true;
+  return interface;
 }
 
 std::vector<std::string> names_of(const std::vector<NamedType>& ports) {

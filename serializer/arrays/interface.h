@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/graph.h"
+#include "core/ir/state.h"
 
 namespace npuc {
 
@@ -11,6 +11,7 @@ struct NamedType {
   std::string name;
   TensorType type;
   bool is_state = false;  // An input that an output feeds, so the data need only have its first value, if that.
+  bool may_be_fed_by_hand = false;  // State that no flag asked for: where the data has a value, that is used.
 };
 
 // The edges of a graph.
@@ -18,10 +19,11 @@ struct Interface {
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
 
-  static Interface of(const Graph& graph);
+  std::vector<StatePorts> state;
 
-  // Marks the input as state. Fails on a name that is unknown or used twice, and on types that differ.
-  void link_state(const std::string& output, const std::string& input);
+  // `linked` is the state that the user asked for, and `stored` the state that the model came with.
+  static Interface of(const Graph& graph, const std::vector<StatePair>& linked = {},
+                      const std::vector<StatePair>& stored = {});
 };
 
 std::vector<std::string> names_of(const std::vector<NamedType>& ports);

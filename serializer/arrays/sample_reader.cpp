@@ -71,7 +71,8 @@ SampleReader::SampleReader(std::function<std::optional<Item>(int64_t)> items, st
 }
 
 std::optional<Sample> SampleReader::next() {
-  if (!bundle_ || bundle_->is_done()) {
+  const bool opens_bundle = !bundle_ || bundle_->is_done();
+  if (opens_bundle) {
     if (!bundle_ && samples_read_ > 0) return std::nullopt;
     bundle_ = open_bundle_(bundles_opened_++, unused_);
     require(bundle_ || samples_read_ > 0, "the data holds no samples");
@@ -80,7 +81,13 @@ std::optional<Sample> SampleReader::next() {
     if (samples_read_ == 0 || stacking_ == Stacking::kSingle) stacking_ = bundle_->stacking();
     if (samples_read_ > 0 && stacking_ == Stacking::kSingle) stacking_ = Stacking::kNewAxis;
   }
-  Sample sample{.graph = bundle_->graph(), .origin = bundle_->origin()};
+  Sample sample{.origin = bundle_->origin(), .graph = bundle_->graph(), .index = samples_read_};
+  const bool starts_stream = samples_read_ == 0 || (opens_bundle && has_separate_streams_);
+  const Interface& interface = interface_of(sample);
+  for (const auto [output, input] : interface.state) {
+    if (!starts_stream && !(interface.inputs[input].may_be_fed_by_hand && bundle_->gives(input)))
+      sample.fed_back.push_back(input);
+  }
   require(sample.graph == first_graph_,
           "{} has other shapes than the samples before it; give each shape a run of its own", sample.origin);
   sample.inputs = bundle_->next();

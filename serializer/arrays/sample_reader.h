@@ -7,15 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "core/ir/sample.h"
 #include "serializer/arrays/bundle.h"
 
 namespace npuc {
-
-struct Sample {
-  size_t graph = 0;            // Which of the interfaces it fits.
-  std::vector<Tensor> inputs;  // In the order of the ports, and of their types.
-  std::string origin;          // For messages: "'data.npz', sample 3".
-};
 
 // The one reader of users' data. It holds a sample at a time. For another pass, make another reader.
 class SampleReader {
@@ -27,6 +22,9 @@ class SampleReader {
 
   // Asks for items 0, 1, 2... until there are none. An item is read as an .npz would be.
   SampleReader(std::function<std::optional<Item>(int64_t)> items, std::vector<Interface> interfaces);
+
+  // From now on each file, or item, starts a stream. Otherwise all the data is one.
+  void separate_streams() { has_separate_streams_ = true; }
 
   // Fails if there is not even one.
   std::optional<Sample> next();
@@ -54,6 +52,7 @@ class SampleReader {
   int64_t sample_count_ = 0;
   int64_t samples_read_ = 0;
   size_t first_graph_ = 0;
+  bool has_separate_streams_ = false;
   Stacking stacking_ = Stacking::kSingle;
   std::vector<std::string> files_;
   Unused unused_;

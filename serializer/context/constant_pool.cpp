@@ -21,9 +21,9 @@ uint64_t serializer::ConstantPool::add(const Buffer& bytes) {
   return offsets_.back();
 }
 
-int64_t constant_bytes(const Context& context) {
+int64_t constant_bytes(const Program& program) {
   serializer::ConstantPool pool;
-  for (const LoweredGraph& lowered : context.graphs) {
+  for (const auto& [lowered, shipped] : program.entries) {
     for (size_t index = 0; index < lowered.graph.value_count(); ++index) {
       if (const Tensor* constant = lowered.graph.constant(static_cast<ValueId>(index))) pool.add(constant->data);
     }

@@ -29,6 +29,10 @@ class GraphReader {
 
   LoweredGraph read() && {
     graph().name = decode_.string(stored_.name());
+    if (stored_.metadata() != nullptr) {
+      for (const schema::Property* property : *stored_.metadata())
+        graph().metadata[decode_.string(property->key())] = decode_.string(property->value());
+    }
     for (const schema::Port* port : *stored_.inputs()) {
       const uint32_t number = port->tensor();
       define(number, graph().add_input(decode_.string(port->name()), activation_type(number)));
@@ -129,21 +133,26 @@ const schema::Context& verified(const Buffer& description) {
   return *schema::GetContext(description.data());
 }
 
-Context read_description(const serializer::Container& container) {
+Program read_description(const serializer::Container& container) {
   const schema::Context& stored = verified(container.description);
   require(stored.format_version() == container.version, "it has two format versions");
   require(stored.graphs()->size() > 0, "it has no graph");
   Decoder decode(container.description.size(), container.constants);
-  Context context{decode.string(stored.target())};
+  Program program{decode.string(stored.target())};
   for (const schema::Graph* graph : *stored.graphs()) {
-    context.graphs.push_back(reading("graph", *graph->name(), [&] { return GraphReader(*graph, decode).read(); }));
+    program.entries.push_back({reading("graph", *graph->name(), [&] { return GraphReader(*graph, decode).read(); })});
   }
-  return context;
+  if (stored.state() != nullptr) {
+    for (const schema::StatePair* pair : *stored.state())
+      program.state.push_back({decode.string(pair->output()), decode.string(pair->input())});
+  }
+  for (const Entry& entry : program.entries) ports_of(entry.host.graph, program.state);
+  return program;
 }
 
 }  // namespace
 
-Context read_context(Buffer file) {
+Program read_context(Buffer file) {
   const serializer::Container container = serializer::open_container(std::move(file));
   try {
     return read_description(container);

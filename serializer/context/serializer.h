@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "core/support/atomic_file.h"
 #include "core/support/buffer.h"
 
@@ -12,14 +12,14 @@ namespace npuc {
 inline constexpr uint32_t kFormatVersion = 1;
 
 // Equal contexts give equal bytes. The caller commits the file.
-void write_context(const Context& context, AtomicFile& file);
-Buffer serialize(const Context& context);
+void write_context(const Program& program, AtomicFile& file);
+Buffer serialize(const Program& program);
 
 // Checks every byte, and every node as Graph::add_node does. The constants stay in the buffer. A message speaks of
 // the file as "it", for the caller to put the path in front.
-Context read_context(Buffer file);
+Program read_context(Buffer file);
 
 // The bytes of constants that the binary holds: equal ones count once, and padding does not count.
-int64_t constant_bytes(const Context& context);
+int64_t constant_bytes(const Program& program);
 
 }  // namespace npuc

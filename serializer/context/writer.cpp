@@ -44,10 +44,14 @@ class TensorNumbers {
 
 class Writer {
  public:
-  explicit Writer(const Context& context) {
-    const auto target = string(context.target);
-    const auto graphs = list(context.graphs, [&](const LoweredGraph& lowered) { return graph(lowered); });
-    schema::FinishContextBuffer(builder_, schema::CreateContext(builder_, kFormatVersion, target, graphs));
+  explicit Writer(const Program& program) {
+    const auto target = string(program.target);
+    const auto graphs = list(program.entries, [&](const Entry& entry) { return graph(entry.host); });
+    const auto state = list_if_any(program.state, [&](const StatePair& pair) {
+      const auto output = string(pair.output);
+      return schema::CreateStatePair(builder_, output, string(pair.input));
+    });
+    schema::FinishContextBuffer(builder_, schema::CreateContext(builder_, kFormatVersion, target, graphs, state));
   }
 
   void write(const serializer::Sink& sink) const {
@@ -79,6 +83,11 @@ class Writer {
     written.reserve(items.size());
     for (const T& item : items) written.push_back(write(item));
     return vector(written);
+  }
+
+  template <class T, class Write, class Written = std::invoke_result_t<Write, const T&>>
+  Offset<flatbuffers::Vector<Written>> list_if_any(const std::vector<T>& items, Write write) {
+    return items.empty() ? Offset<flatbuffers::Vector<Written>>() : list(items, write);
   }
 
   Offset<schema::Encoding> encoding(const Encoding& given) {
@@ -169,7 +178,13 @@ class Writer {
     });
     const auto outputs = list(given.outputs(), port);
     const auto tensors = list(numbers.values(), [&](ValueId id) { return tensor(given, id); });
-    return schema::CreateGraph(builder_, name, tensors, inputs, outputs, partitions);
+    using Property = std::pair<std::string, std::string>;
+    const std::vector<Property> properties(given.metadata.begin(), given.metadata.end());
+    const auto metadata = list_if_any(properties, [&](const Property& property) {
+      const auto key = string(property.first);
+      return schema::CreateProperty(builder_, key, string(property.second));
+    });
+    return schema::CreateGraph(builder_, name, tensors, inputs, outputs, partitions, metadata);
   }
 
   flatbuffers::FlatBufferBuilder builder_;
@@ -178,13 +193,13 @@ class Writer {
 
 }  // namespace
 
-void write_context(const Context& context, AtomicFile& file) {
-  Writer(context).write([&](std::span<const std::byte> bytes) { file.write(bytes); });
+void write_context(const Program& program, AtomicFile& file) {
+  Writer(program).write([&](std::span<const std::byte> bytes) { file.write(bytes); });
 }
 
-Buffer serialize(const Context& context) {
+Buffer serialize(const Program& program) {
   const auto file = std::make_shared<std::vector<std::byte>>();
-  Writer(context).write(
+  Writer(program).write(
       [&](std::span<const std::byte> bytes) { file->insert(file->end(), bytes.begin(), bytes.end()); });
   return {file, *file};
 }

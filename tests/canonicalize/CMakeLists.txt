@@ -1,1 +1,1 @@
-npuc_test(canonicalize npuc_testing npuc_canonicalize npuc_quant)
+npuc_test(canonicalize npuc_testing npuc_delegate npuc_canonicalize npuc_quant)

@@ -95,7 +95,8 @@ std::vector<std::string> not_in_any_context(const Features& wanted) {
   for (const std::filesystem::path& path : context_paths()) {
     const CompiledModel model = CompiledModel::load(path);
     if (model.graphs().size() > 1) used.insert("several graphs");
-    for (const auto& [graph, partitions] : context_of(model).graphs) {
+    for (const Entry& entry : program_of(model).entries) {
+      const auto& [graph, partitions] = entry.host;
       for (const Partition& partition : partitions) used.emplace(to_string(partition.device));
       for (const NodeId id : graph.sorted_nodes()) {
         add_features(graph.node(id).op, used);

@@ -142,9 +142,9 @@ Buffer with_right_checksums(Bytes context) {
 
 std::string mutated_context(Bytes input, Dice& dice) {
   try {
-    const Context context = read_context(with_right_checksums(input));
-    const Buffer file =
-        serialize({context.target, {changed_part(context.graphs[dice.below(context.graphs.size())].graph, dice)}});
+    const Program context = read_context(with_right_checksums(input));
+    const Buffer file = serialize(
+        {context.target, {{changed_part(context.entries[dice.below(context.entries.size())].host.graph, dice)}}});
     return {reinterpret_cast<const char*>(file.data()), file.size()};
   } catch (const Error&) {
     return {};

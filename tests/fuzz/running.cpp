@@ -35,7 +35,7 @@ Session tuned_session(const CompiledModel& model, size_t variant, Precision prec
 }  // namespace
 
 bool is_quick(const CompiledModel& model) {
-  const Graph& graph = context_of(model).graphs[0].graph;
+  const Graph& graph = program_of(model).entries[0].host.graph;
   double work = static_cast<double>(activation_bytes(graph));
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
@@ -49,7 +49,7 @@ bool is_quick(const CompiledModel& model) {
 }
 
 Arrays seeded_inputs(const CompiledModel& model) {
-  const Graph& graph = context_of(model).graphs[0].graph;
+  const Graph& graph = program_of(model).entries[0].host.graph;
   Arrays inputs;
   for (const Port& port : graph.inputs())
     inputs.emplace(port.name, to_array(seeded_input(port.name, graph.type(port.value))));
@@ -64,7 +64,7 @@ void run_with_two_kernels(const CompiledModel& model, size_t variant) {
   const Arrays actual = tuned.run(inputs);
   const Arrays expected = Session(model, {1, "reference", precision})
                               .run(inputs, [](const std::string& /*unused*/, const Array& /*unused*/) {});
-  if (computes_in_float(context_of(model).graphs[0].graph)) return;
+  if (computes_in_float(program_of(model).entries[0].host.graph)) return;
   for (const auto& [name, values] : expected) {
     if (!std::ranges::equal(values.bytes(), actual.at(name).bytes())) throw Finding("the kernels differ on " + name);
   }

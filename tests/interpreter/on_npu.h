@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/ir/context.h"
 #include "core/ir/naming.h"
+#include "core/ir/program.h"
 
 namespace npuc {
 

@@ -45,7 +45,7 @@ TEST(Edges, ADeviceApplicationsFormLeavesOnlyTheConvolutions) {
   const PipelineOptions options{
       .target = find_target(kDefaultTarget), .channels_last = {"x0", "y*"}, .quantize_io = true, .verify = true};
 
-  const Outcome result{compile_graph(two_convs(), options, report).lowered.graph};
+  const Outcome result{Pipeline(options).compile(two_convs(), report).host.graph};
 
   EXPECT_EQ(result.ops(), "Conv Conv");
   EXPECT_EQ(result.graph.type(result.graph.inputs()[0].value), (TensorType{DataType::kUInt8, {1, 8, 8, 3}, u8()}));
@@ -57,9 +57,9 @@ TEST(Edges, Int32NeedsNoCast) {
   const Graph graph = b.finish({b.binary(Binary::kAdd, b.input({3}, DataType::kInt64), b.integers({}, {7}))});
   Report report;
 
-  const Outcome result{
-      compile_graph(graph, {.target = find_target(kDefaultTarget), .int32_io = true, .verify = true}, report)
-          .lowered.graph};
+  const Outcome result{Pipeline({.target = find_target(kDefaultTarget), .int32_io = true, .verify = true})
+                           .compile(graph, report)
+                           .host.graph};
 
   EXPECT_EQ(result.ops(), "Add");
 }

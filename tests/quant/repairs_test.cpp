@@ -74,7 +74,7 @@ TEST(RepairWideOperand, NarrowsOnlyBeforeV73) {
       b.finish({b.op(ops::MatMul{}, {b.input({3, 4}, u16()), b.input({4, 2}, u16(1e-4F, 25700))}, u16())});
   const auto second_operand = [&](std::string_view target) {
     Report report;
-    const Outcome result{compile_graph(graph, {find_target(target)}, report).legal, report};
+    const Outcome result{Pipeline({.target = find_target(target)}).compile(graph, report).shipped, report};
     EXPECT_EQ(result.said(Remark::Kind::kFallback), "");
     return result.graph.encoding(result.only("MatMul").input(1)).value_or(Encoding{});
   };
@@ -121,7 +121,7 @@ TEST(UnsignedActivations, BareIntegersAtTheEdgesKeepTheirType) {
   const Graph before = b.finish({b.op(ops::Reinterpret{}, {b.unary(Unary::kAbs, x, s8())})});
   Report report;
 
-  const Graph after = compile_graph(before, {find_target(kDefaultTarget)}, report).legal;
+  const Graph after = Pipeline({.target = find_target(kDefaultTarget)}).compile(before, report).shipped;
 
   EXPECT_EQ((Outcome{after}).ops(), "Convert Abs Convert");
   EXPECT_EQ(run_on_seeded_input(after)[0].data, run_on_seeded_input(before)[0].data);

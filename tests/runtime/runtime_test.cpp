@@ -33,8 +33,8 @@ LoweredGraph channel_sum(int64_t length) {
 }
 
 CompiledModel model_for(const Ints& lengths) {
-  Context context{"v73"};
-  for (const int64_t length : lengths) context.graphs.push_back(channel_sum(length));
+  Program context{"v73"};
+  for (const int64_t length : lengths) context.entries.push_back({channel_sum(length)});
   return CompiledModel::from_bytes(make_compiled_model(std::move(context)).to_bytes());
 }
 

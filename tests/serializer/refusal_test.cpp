@@ -78,18 +78,18 @@ TEST(Refusal, NamesOtherFiles) {
 }
 
 TEST(Refusal, NamesWhatCannotRun) {
-  Context out_of_order = sample_context();
-  std::swap(out_of_order.graphs[0].partitions[0], out_of_order.graphs[0].partitions[1]);
+  Program out_of_order = sample_context();
+  std::swap(out_of_order.entries[0].host.partitions[0], out_of_order.entries[0].host.partitions[1]);
   EXPECT_THAT(refusal(serialize(out_of_order).bytes()), HasSubstr("read before it is written"));
 
-  const Context too_wide{"v73", {sample_graph({DataType::kInt8, 2, {1}, {0}})}};
+  const Program too_wide{"v73", {{sample_graph({DataType::kInt8, 2, {1}, {0}})}}};
   EXPECT_THAT(refusal(serialize(too_wide).bytes()), HasSubstr("tensor 'w': it holds a value outside -2..1"));
 
-  Context channels_first{"v73", {{}}};
-  Graph& graph = channels_first.graphs[0].graph;
+  Program channels_first{"v73", {{}}};
+  Graph& graph = channels_first.entries[0].host.graph;
   graph.add_output("y", graph.add(ops::ChannelShuffle{}, {graph.add_input("x", {DataType::kFloat32, {1, 2, 3, 4}})}));
   name_values(graph);
-  channels_first.graphs[0].partitions = {{Device::kNpu, {{NodeId{0}}}}};
+  channels_first.entries[0].host.partitions = {{Device::kNpu, {{NodeId{0}}}}};
   EXPECT_THAT(refusal(serialize(channels_first).bytes()), HasSubstr("not channels last"));
 }
 

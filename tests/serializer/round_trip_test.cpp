@@ -14,13 +14,13 @@ const Node& product_of(const LoweredGraph& lowered) { return lowered.graph.node(
 const Tensor& weight_of(const LoweredGraph& lowered) { return *lowered.graph.constant(product_of(lowered).input(1)); }
 
 TEST(RoundTrip, KeepsGraphPlacementAndProvenance) {
-  const Context before = sample_context();
-  const Context after = read_context(serialize(before));
+  const Program before = sample_context();
+  const Program after = read_context(serialize(before));
 
   EXPECT_EQ(after.target, "SM8650");
-  ASSERT_EQ(after.graphs.size(), 1);
-  const LoweredGraph& lowered = after.graphs[0];
-  EXPECT_EQ(to_string(lowered.graph), to_string(before.graphs[0].graph));
+  ASSERT_EQ(after.entries.size(), 1);
+  const LoweredGraph& lowered = after.entries[0].host;
+  EXPECT_EQ(to_string(lowered.graph), to_string(before.entries[0].host.graph));
   ASSERT_EQ(lowered.partitions.size(), 2);
   EXPECT_EQ(lowered.partitions[1].device, Device::kCpu);
   EXPECT_EQ(lowered.partitions[1].nodes[0].reason, "it was asked for");
@@ -37,15 +37,15 @@ TEST(RoundTrip, KeepsEveryKindOfEncoding) {
   lpbq.expansion = {0, {1, 0.5F}, {1, 2, 3, 4}};
   for (const Encoding& encoding : {Encoding::per_tensor(DataType::kUInt8, 0.5F, 7),
                                    Encoding{DataType::kInt16, 16, {1, 2}, {-3, 4}, 0}, blocks, lpbq}) {
-    const Context context{"v73", {sample_graph(encoding)}};
-    EXPECT_TRUE(weight_of(read_context(serialize(context)).graphs[0]) == weight_of(context.graphs[0]))
+    const Program context{"v73", {{sample_graph(encoding)}}};
+    EXPECT_TRUE(weight_of(read_context(serialize(context)).entries[0].host) == weight_of(context.entries[0].host))
         << to_string(encoding);
   }
 }
 
 TEST(RoundTrip, SharesEqualConstantsAcrossGraphsAndDoesNotCopyThem) {
   const Encoding encoding = Encoding::per_tensor(DataType::kInt8, 1, 0);
-  const Context context{"v73", {sample_graph(encoding, 1), sample_graph(encoding, 5)}};
+  const Program context{"v73", {{sample_graph(encoding, 1)}, {sample_graph(encoding, 5)}}};
   EXPECT_EQ(constant_bytes(context), 8);
 
   const std::string path = testing::TempDir() + "shared_constants.npuc";
@@ -56,8 +56,8 @@ TEST(RoundTrip, SharesEqualConstantsAcrossGraphsAndDoesNotCopyThem) {
   std::remove(path.c_str());
   EXPECT_TRUE(mapped == serialize(context));
 
-  const Context read = read_context(mapped);
-  for (const LoweredGraph& lowered : read.graphs) {
+  const Program read = read_context(mapped);
+  for (const auto& [lowered, shipped] : read.entries) {
     EXPECT_EQ(weight_of(lowered).data.data(), mapped.data() + mapped.size() - 64);
   }
 }

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "core/ir/context.h"
 #include "core/ir/naming.h"
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/weighted.h"
+#include "core/ir/program.h"
 #include "serializer/context/serializer.h"
 
 namespace npuc {
@@ -31,7 +31,7 @@ inline LoweredGraph sample_graph(const Encoding& weight_encoding, int64_t batch 
   return lowered;
 }
 
-inline Context sample_context() { return {"SM8650", {sample_graph(Encoding::per_axis(DataType::kInt8, {1, 2}, 0))}}; }
+inline Program sample_context() { return {"SM8650", {{sample_graph(Encoding::per_axis(DataType::kInt8, {1, 2}, 0))}}}; }
 
 // The message, or nothing if the file is accepted.
 inline std::string refusal(std::span<const std::byte> file) {

@@ -3,13 +3,11 @@
 #include <cmath>
 
 #include "api/pipeline/seeded_input.h"
-#include "canonicalize/canonicalize.h"
 #include "core/ir/ops/conversion.h"
 #include "core/ir/printer.h"
 #include "core/rewrite/views.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
-#include "quant/quant.h"
 #include "runtime/kernels/evaluate.h"
 
 namespace npuc::testing {
@@ -110,14 +108,16 @@ Outcome rewritten(const Graph& before, const Rewrite& rewrite, int steps) {
 }
 
 Outcome canonicalized(const Graph& before, int steps) {
-  return after(before, steps,
-               [](Graph& graph, PassRunner& runner) { canonicalize(graph, {find_target(kDefaultTarget)}, runner); });
+  return after(before, steps, [](Graph& graph, PassRunner& runner) {
+    Passes({find_target(kDefaultTarget)}, runner).canonicalize(graph);
+  });
 }
 
 Outcome legalized(const Graph& before, int steps) {
   return after(before, steps, [](Graph& graph, PassRunner& runner) {
-    canonicalize(graph, {find_target(kDefaultTarget)}, runner);
-    legalize_encodings(graph, runner);
+    Passes passes({find_target(kDefaultTarget)}, runner);
+    passes.canonicalize(graph);
+    passes.legalize_encodings(graph);
   });
 }
 
@@ -125,7 +125,7 @@ Outcome compiled(const Graph& before, int steps, PipelineOptions options) {
   options.target = find_target(kDefaultTarget);
   options.verify = true;
   Outcome outcome;
-  LoweredGraph lowered = compile_graph(before, options, outcome.report).lowered;
+  LoweredGraph lowered = Pipeline(options).compile(before, outcome.report).host;
   outcome.graph = std::move(lowered.graph);
   outcome.partitions = std::move(lowered.partitions);
   expect_same_outputs(before, outcome.graph, steps);

@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 
 #include "api/pipeline/pipeline.h"
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 #include "core/rewrite/pass.h"
 #include "tests/testing/graph_builder.h"
 

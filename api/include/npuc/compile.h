@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "npuc/compiled_model.h"
+#include "npuc/data.h"
 #include "npuc/source_model.h"
 
 namespace npuc {
@@ -19,11 +20,13 @@ struct CompileOptions : ModelOptions {
   std::vector<std::string> channels_last;
   std::vector<std::string> disabled_passes;
   std::string dump_ir;
+  /// Stored in the context, beside the state that the model came with.
+  std::vector<StateLink> state;
 };
 
 /// One thing that the compiler did, or noticed.
 struct Decision {
-  std::string kind;                  ///< "rewrite", "declined", "repair", "fallback" or "warning"
+  std::string kind;                  ///< "rewrite", "declined", "repair", "fallback", "mend" or "warning"
   std::string topic;                 ///< The pass, the rule or the kind of warning.
   std::vector<std::string> sources;  ///< The ONNX nodes concerned.
   std::string message;
@@ -49,7 +52,7 @@ class Compilation {
   void save(const OutputPaths& paths) const;
 
  private:
-  friend Compilation compile(const SourceModel& source, const CompileOptions& options);
+  friend struct CompilationAccess;
   struct State;
 
   explicit Compilation(std::shared_ptr<const State> state) : state_(std::move(state)) {}
@@ -63,6 +66,8 @@ struct TargetInfo {
   std::string name;
   int arch = 0;
   bool has_fp16 = false;
+  int soc_model = 0;  ///< QNN's number for the SoC; 0 for an architecture.
+  int vtcm_mb = 0;    ///< On-chip memory; 0 if it is not known.
 };
 
 /// What ModelOptions::target may name.

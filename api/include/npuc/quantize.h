@@ -39,6 +39,9 @@ struct QuantizeOptions : ModelOptions {
 
   int threads = 0;
   ProgressCallback progress;
+  bool verify = false;
+  std::vector<std::string> disabled_passes;
+  std::string dump_ir;
 };
 
 /// Where Quantization::save() writes. An empty path is skipped.

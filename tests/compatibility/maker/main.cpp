@@ -19,8 +19,8 @@ void save(const Arrays& arrays, const std::string& path) {
 }
 
 void write(const Sample& sample, const std::string& stem) {
-  Context context{"v73"};
-  for (const Sampler& sampler : sample.graphs) context.graphs.push_back(sampler.lowered());
+  Program context{"v73"};
+  for (const Sampler& sampler : sample.graphs) context.entries.push_back({sampler.lowered()});
   const CompiledModel model = make_compiled_model(std::move(context));
   const Session session(model, {.kernels = "reference"});
   for (const Sampler& sampler : sample.graphs) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/context.h"
+#include "core/ir/program.h"
 
 namespace npuc::compatibility {
 

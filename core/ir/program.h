@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "core/ir/graph.h"
+#include "core/ir/state.h"
 
-// What the compiler hands to the serializer, and the serializer to the interpreter.
+// What the pass list makes. The context binary, the legal ONNX and the device file are its three serializations.
 namespace npuc {
 
 enum class Device : uint8_t { kNpu, kCpu };
@@ -29,9 +30,16 @@ struct LoweredGraph {
   std::vector<Partition> partitions;
 };
 
-struct Context {
-  std::string target;  // As the user may name it: "v73", "SM8650".
-  std::vector<LoweredGraph> graphs;
+// One set of input shapes. Both forms give the same bits, and have the same nodes on the CPU.
+struct Entry {
+  LoweredGraph host;
+  Graph shipped;  // Channels first, as ONNX has it. A context binary does not hold it.
+};
+
+struct Program {
+  std::string target;          // As the user may name it: "v73", "SM8650".
+  std::vector<Entry> entries;  // They share their constants' bytes.
+  std::vector<StatePair> state;
 };
 
 }  // namespace npuc

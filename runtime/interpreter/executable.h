@@ -22,9 +22,9 @@ struct Workspace {
 };
 
 // A schedule with a kernel for each step.
-class Program {
+class Executable {
  public:
-  Program(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse);
+  Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse);
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
                           std::vector<StepProfile>* profile) const;

@@ -1,13 +1,10 @@
-#include "quant/quant.h"
+// What is left to do about encodings where a graph meets its inputs, its outputs and its constants.
 
 #include "core/ir/ops/conversion.h"
 #include "core/rewrite/provenance.h"
-#include "core/rewrite/views.h"
 #include "quant/rewrites.h"
-#include "quant/unsigned_activations.h"
 
-namespace npuc {
-namespace {
+namespace npuc::quant {
 
 // An input that is only ever read under one encoding has that encoding, and so has an output of bare integers.
 bool move_encodings_to_edges(Graph& graph, Report& /*report*/) {
@@ -46,40 +43,4 @@ void name_quantized_copies(Graph& graph) {
   }
 }
 
-}  // namespace
-
-std::vector<Pass> encoding_passes(const Target& target) {
-  using enum Pass::Role;
-  const Pass merge = rewrite_pass("merge-duplicates", merge_duplicates, kRequired);
-  const Pass fold = rewrite_pass("fold-constant-converts", fold_constant_convert, kRequired);
-  const auto repair_wide_operand = [target](const Graph& graph, const Node& node) {
-    return quant::repair_wide_operand(graph, node, target);
-  };
-  return {
-      {"encodings-to-edges", move_encodings_to_edges, kRepair},
-      rewrite_pass("encode-exact-constants", quant::encode_exact_constants),
-      rewrite_pass("split-mixed-ops", quant::split_mixed_op, kRequired),
-      {"unsigned-activations", quant::make_activations_unsigned, kRequired},
-      merge,
-      fold,
-      rewrite_pass("split-requantizing-views", quant::split_requantizing_view, kRequired),
-      merge,
-      fold,
-      rewrite_pass("match-widths", quant::match_widths, kRequired),
-      rewrite_pass("move-slope-last", quant::move_slope_last),
-      rewrite_pass("fold-constant-views", fold_constant_view, kRequired),
-      rewrite_pass("fixed-output", quant::repair_fixed_output, kRepair),
-      rewrite_pass("narrow-operand", repair_wide_operand, kRepair),
-      rewrite_pass("symmetric-operand", quant::repair_asymmetric_operand, kRepair),
-      rewrite_pass("bias", quant::repair_bias, kRepair),  // After all that may change an input's scale.
-      merge,
-      fold,
-  };
-}
-
-void legalize_encodings(Graph& graph, PassRunner& runner, const Target& target) {
-  runner.run_once(encoding_passes(target), graph);
-  name_quantized_copies(graph);
-}
-
-}  // namespace npuc
+}  // namespace npuc::quant

@@ -1,4 +1,4 @@
-#include "runtime/interpreter/program.h"
+#include "runtime/interpreter/executable.h"
 
 #include <algorithm>
 #include <chrono>
@@ -28,7 +28,7 @@ void check_memory(const Graph& graph, int64_t working_bytes, int64_t max_memory)
 }  // namespace
 
 // Where each storage is in one run.
-struct Program::Memory {
+struct Executable::Memory {
   std::span<const Tensor> inputs;
   std::byte* arena;
   std::vector<MutableBuffer> outputs;
@@ -47,7 +47,7 @@ struct Program::Memory {
   }
 };
 
-Program::Program(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse)
+Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse)
     : graph_(lowered.graph),
       schedule_(make_schedule(lowered, options.precision, fuse)),
       node_kernels_(graph_.node_count()) {
@@ -67,7 +67,7 @@ Program::Program(const LoweredGraph& lowered, const SessionOptions& options, con
   check_memory(graph_, schedule_.arena_bytes + host.threads * scratch_bytes_, options.max_memory);
 }
 
-std::unique_ptr<kernels::Kernel> Program::prepare(const Step& step, const kernels::Host& host) const {
+std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step, const kernels::Host& host) const {
   const Node& node = graph_.node(step.nodes.back());
   switch (step.kind) {
     case Step::Kind::kAlias:
@@ -88,8 +88,8 @@ std::unique_ptr<kernels::Kernel> Program::prepare(const Step& step, const kernel
   return kernels::choose_kernel(request, host);
 }
 
-std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
-                                 std::vector<StepProfile>* profile) const {
+std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
+                                    std::vector<StepProfile>* profile) const {
   if (std::ssize(workspace.arena) < schedule_.arena_bytes)
     workspace.arena = kernels::LargeBuffer(schedule_.arena_bytes);
   workspace.workers.reserve_scratch(scratch_bytes_);
@@ -114,8 +114,8 @@ std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Workspace& work
   return results;
 }
 
-void Program::run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
-                        std::vector<StepProfile>* profile) const {
+void Executable::run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
+                           std::vector<StepProfile>* profile) const {
   const std::vector<Storage>& storages = schedule_.storages;
   for (size_t index = 0; index < kernels_.size(); ++index) {
     const Step& step = schedule_.steps[index];

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "api/compiler/internal.h"
+#include "api/pipeline/pipeline.h"
+#include "npuc/compile.h"
+
+namespace npuc {
+
+struct Compilation::State {
+  SourceModel source;
+  std::vector<ImportOptions> variants;
+  PipelineOptions pipeline;
+  bool is_strict = false;
+  CompiledModel model;
+  std::vector<Decision> decisions;
+};
+
+struct CompilationAccess {
+  using State = Compilation::State;
+
+  static Compilation make(State state) { return Compilation(std::make_shared<State>(std::move(state))); }
+  static const State& state(const Compilation& compilation) { return *compilation.state_; }
+};
+
+// Adds the files that the paths name to those that are committed together.
+void write_outputs(const Compilation& compilation, const OutputPaths& paths, OutputFiles& files);
+
+}  // namespace npuc

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/rewrite/pass.h"
+#include "delegate/target/target.h"
+
+namespace npuc {
+
+// A rewrite that steers Qualcomm's compiler around a fault of its own. Each is in a file of this folder, which defines
+// `const Workaround& npuc::workarounds::<file name>()`, and has a line in api/pipeline/passes.cpp.
+struct Workaround {
+  std::string_view name;   // Users give it to --disable-pass, so it stays.
+  std::string_view wheel;  // The newest onnxruntime-qnn that was seen to have the fault.
+  RewriteResult (*rewrite)(const Graph& graph, const Node& node, const Target& target);
+  Pass::Role role = Pass::Role::kOptional;
+
+  // It leaves alone the nodes that are pinned to the CPU.
+  Pass for_target(const Target& target) const {
+    const auto on_npu = [rewrite = rewrite, target](const Graph& graph, const Node& node) -> RewriteResult {
+      return node.cpu_reason.empty() ? rewrite(graph, node, target) : kNoMatch;
+    };
+    return rewrite_pass(name, on_npu, role);
+  }
+};
+
+}  // namespace npuc

@@ -1,0 +1,1 @@
+npuc_module(executors PUBLIC npuc_ir)

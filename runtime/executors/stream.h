@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "core/ir/sample.h"
+#include "core/ir/state.h"
+
+namespace npuc {
+
+// What one stream carries from a run to the next. Every command, and Session's streams, feed state through this.
+class FedBackState {
+ public:
+  explicit FedBackState(std::vector<StatePorts> ports = {}) : ports_(std::move(ports)) {}
+
+  // The sample's inputs, with what was kept in the place of those that are fed back.
+  std::vector<Tensor> inputs_of(const Sample& sample) const;
+
+  // With no state it does nothing, so any number of threads may call it then.
+  void keep(std::span<const Tensor> outputs);
+
+  void reset() { kept_.clear(); }
+
+ private:
+  std::vector<StatePorts> ports_;
+  std::map<size_t, Tensor> kept_;  // By input.
+};
+
+}  // namespace npuc
