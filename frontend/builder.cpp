@@ -214,6 +214,13 @@ ValueId Builder::slice(ValueId x, int64_t axis, int64_t begin, int64_t end) {
   return begin == 0 && end == shape(x)[axis] ? x : add(ops::Slice::along(shape(x), axis, begin, end), {x});
 }
 
+ValueId Builder::resize_axis(ValueId x, int64_t axis, int64_t size) {
+  if (size <= shape(x)[axis]) return slice(x, axis, 0, size);
+  ops::Pad pad{Ints(rank(x), 0), Ints(rank(x), 0)};
+  pad.end[axis] = size - shape(x)[axis];
+  return add(pad, {x});
+}
+
 ValueId Builder::concat(Values parts, int64_t axis) {
   return parts.size() == 1 ? parts[0] : add(ops::Concat{axis}, std::move(parts));
 }

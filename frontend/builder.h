@@ -34,6 +34,7 @@ class Builder {
   ValueId constant(Tensor tensor);
   ValueId weight(Tensor tensor);  // A constant from the file, which earns room to fold others.
   ValueId scalar(double value, DataType dtype = DataType::kFloat32);
+  ValueId integer(int64_t value) { return constant(Tensor::of<int64_t>({}, {value})); }
   ValueId filled(const Shape& shape, double value, DataType dtype = DataType::kFloat32);
 
   // Whether only constants lead to the value, folded or not.
@@ -55,6 +56,7 @@ class Builder {
   ValueId transpose(ValueId x, const Ints& permutation);
   ValueId expand(ValueId x, const Shape& shape);
   ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end);
+  ValueId resize_axis(ValueId x, int64_t axis, int64_t size);  // Cuts the end off, or adds zeros to it.
   ValueId concat(Values parts, int64_t axis);
   ValueId cast(ValueId x, DataType to);
   ValueId scaled(ValueId x, double factor);

@@ -27,6 +27,19 @@ std::string list_unknown_ops(const std::vector<Obstacle>& obstacles) {
   return lines.empty() ? "" : fmt::format("the model has ops that npuc does not support:{}", join(lines, ""));
 }
 
+std::string explain_noise(const std::vector<Obstacle>& obstacles) {
+  Names nodes;
+  std::string flags;
+  for (const Obstacle& obstacle : obstacles) {
+    if (obstacle.kind != Obstacle::Kind::kNoise) continue;
+    nodes.push_back(obstacle.node);
+    flags += (obstacle.text.starts_with('-') ? " --from=" : " --from ") + shell_quote(obstacle.text);
+  }
+  if (nodes.empty()) return "";
+  return fmt::format("the NPU cannot make the random numbers of {}. To pass them in as inputs, add:\n {}", join(nodes),
+                     flags);
+}
+
 // Flags that would make the value a constant, if it follows from inputs that are small enough to be settings.
 std::string flags_to_fix(const Graph& graph, ValueId value) {
   constexpr int64_t kLargestSetting = 8;
@@ -66,6 +79,7 @@ class Import {
 
   Graph run() {
     Graph graph = build({});
+    compare_with_declared_shapes(graph);
     if (!is_cut()) return graph;
     // A part that reads only the shape of an input does not need to be given that input.
     NameSet unread;
@@ -88,6 +102,20 @@ class Import {
 
   void warn(const char* topic, std::string message) {
     report_.push_back({Remark::Kind::kWarning, topic, {}, std::move(message)});
+  }
+
+  // Shape inference and the text of an op can disagree, and a caller may size its buffers by the file.
+  void compare_with_declared_shapes(const Graph& graph) {
+    std::unordered_map<std::string_view, const ValueInfo*> declared;
+    for (const ValueInfo& output : model_.graph.outputs) declared[output.name] = &output;
+    for (const Port& port : graph.outputs()) {
+      const auto found = declared.find(port.name);
+      const std::optional<Shape> shape = found != declared.end() ? shapes_.shape_of(*found->second) : std::nullopt;
+      const Shape& computed = graph.shape(port.value);
+      if (!shape || shape->empty() || *shape == computed) continue;
+      warn("declared-shape", fmt::format("the file declares the output {} as {}, and its ops give {}", quote(port.name),
+                                         to_string(*shape), to_string(computed)));
+    }
   }
 
   void refuse_compiled_parts() const {
@@ -190,9 +218,11 @@ class Import {
       }
     }
     if (std::string unknown = list_unknown_ops(obstacles); !unknown.empty()) lines.push_back(std::move(unknown));
+    const bool is_worth_a_cut = !is_malformed && !lines.empty();
+    if (std::string noise = explain_noise(obstacles); !noise.empty()) lines.push_back(std::move(noise));
 
     std::string flags;
-    for (const std::string& name : is_malformed ? Names{} : suggest_cut(translator, nodes_, outputs_)) {
+    for (const std::string& name : is_worth_a_cut ? suggest_cut(translator, nodes_, outputs_) : Names{}) {
       flags += (name.starts_with('-') ? " --to=" : " --to ") + shell_quote(name);
     }
     if (!flags.empty()) {

@@ -37,6 +37,10 @@ Values NodeView::inputs() {
   return values;
 }
 
+void NodeView::replace_input(size_t index, ValueId value) {
+  inputs_.at(index) = &replacements_.emplace_back(Binding{value, element_type_of(builder_.dtype(value))});
+}
+
 const Values& NodeView::sequence(size_t index) const {
   const std::optional<Values>& items = binding(index).sequence;
   if (!items) fail("input {} is a tensor and must be a sequence", index);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <list>
 #include <optional>
 #include <string_view>
 
@@ -43,6 +44,8 @@ class NodeView {
   ValueId input(size_t index = 0);  // Never encoded, and never float16.
   std::optional<ValueId> optional_input(size_t index);
   Values inputs();
+  // From now on the operand is this value, for this node alone.
+  void replace_input(size_t index, ValueId value);
   const Values& sequence(size_t index = 0) const;
   const Shape& shape(size_t index = 0) const;
   int64_t rank(size_t index = 0) const { return std::ssize(shape(index)); }
@@ -97,6 +100,7 @@ class NodeView {
 
   // Results
 
+  const std::string& output_name(size_t index) const { return node_.outputs.at(index); }
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
 
@@ -108,6 +112,7 @@ class NodeView {
   const OnnxNode& node_;
   int64_t opset_;
   std::vector<Binding*> inputs_;
+  std::list<Binding> replacements_;
   Builder& builder_;
   std::vector<bool> is_read_;
   mutable size_t inputs_asked_for_ = 0;

@@ -48,7 +48,7 @@ ElementType inherited_type(DataType dtype, const std::vector<Binding*>& inputs) 
   return element_type_of(dtype);
 }
 
-bool is_if(const OnnxNode& node) { return node.domain.empty() && node.op_type == "If"; }
+bool is(const OnnxNode& node, std::string_view op_type) { return node.domain.empty() && node.op_type == op_type; }
 
 }  // namespace
 
@@ -77,8 +77,11 @@ int64_t Translator::inlined_size(const OnnxFunction& function, int depth) {
 }
 
 bool Translator::is_known(const OnnxNode& node) const {
-  return find_importer(node) != nullptr || is_if(node) || find_function(node) != nullptr;
+  return find_importer(node) != nullptr || is(node, "If") || is(node, "Loop") || is(node, "Scan") ||
+         find_function(node) != nullptr;
 }
+
+void Translator::count_steps(int64_t steps) { check_steps(steps_ += steps); }
 
 void Translator::bind(const std::string& name, ValueId value) {
   bind(name, {value, element_type_of(builder_.dtype(value))}, main_);
@@ -115,7 +118,7 @@ Binding* Translator::find(const std::string& name, Scope& scope) {
 
 void Translator::run(const std::vector<const OnnxNode*>& nodes, Scope& scope) {
   for (const OnnxNode* node : nodes) {
-    check_steps(++steps_);
+    count_steps(1);
     const auto note = [&](Obstacle::Kind kind, std::string text) {
       obstacles_.push_back({kind, describe({scope.prefix + node->name, node->op_type}), std::move(text)});
     };
@@ -154,7 +157,9 @@ void Translator::run(const OnnxNode& node, Scope& scope) {
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
 
   builder_.set_source(scope.prefix + node.name);
-  if (is_if(node)) return run_if(node, inputs, scope);
+  if (is(node, "If")) return run_if(node, inputs, scope);
+  if (is(node, "Loop")) return run_loop(node, inputs, scope);
+  if (is(node, "Scan")) return run_scan(node, inputs, scope);
   if (find_function(node) != nullptr) return run_function(node, inputs, scope);
   run_op(node, inputs, scope);
 }
@@ -169,6 +174,10 @@ void Translator::run_op(const OnnxNode& node, const std::vector<Binding*>& input
   NodeView view(scope.arguments != nullptr ? resolved : node, version, inputs, builder_);
   const Results results = (*find_importer(node))(view, builder_);
   view.refuse_unread();
+  if (results.is_noise) {
+    require(&scope == &main_, "it makes random numbers, which the NPU cannot");
+    obstacles_.push_back({Obstacle::Kind::kNoise, describe(node), node.outputs[0]});
+  }
 
   const size_t count = results.is_sequence ? 1 : results.values.size();
   for (size_t index = count; index < node.outputs.size(); ++index) {
@@ -180,7 +189,8 @@ void Translator::run_op(const OnnxNode& node, const std::vector<Binding*>& input
     if (results.is_sequence) binding.sequence = results.values;
     if (!results.values.empty()) {
       binding.value = results.values[index];
-      binding.type = results.type.value_or(inherited_type(builder_.dtype(binding.value), inputs));
+      binding.type =
+          index < results.types.size() ? results.types[index] : inherited_type(builder_.dtype(binding.value), inputs);
     }
     bind(node.outputs[index], std::move(binding), scope);
   }
@@ -220,13 +230,17 @@ void Translator::run_function(const OnnxNode& node, const std::vector<Binding*>&
   run_body(function.body, inner, node, scope);
 }
 
-void Translator::run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& node, Scope& scope) {
+void Translator::nest(Scope& inner, const OnnxNode& node, const Scope& scope) {
   inner.prefix = scope.prefix + node.name + "/";
   inner.depth = scope.depth + 1;
   if (inner.depth > kMaxNesting) {
     throw LimitPassed(fmt::format("{}: functions and branches nest more than {} deep, which is the limit",
                                   describe(node), kMaxNesting));
   }
+}
+
+void Translator::run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& node, Scope& scope) {
+  nest(inner, node, scope);
   require(node.outputs.size() <= body.outputs.size(), "it has {} outputs, and its body gives {}", node.outputs.size(),
           body.outputs.size());
   Names wanted;

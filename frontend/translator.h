@@ -10,17 +10,17 @@ namespace npuc::frontend {
 
 // Why a node could not be imported.
 struct Obstacle {
-  enum class Kind : uint8_t { kUnknownOp, kDataDependent, kOther };
+  enum class Kind : uint8_t { kUnknownOp, kDataDependent, kNoise, kOther };
 
   Kind kind;
-  std::string node;               // As describe() gives it.
-  std::string text;               // The op's name if it is unknown, and otherwise the cause.
+  std::string node;  // As describe() gives it.
+  std::string text;  // The op's name if it is unknown, the tensor's if it is noise, and otherwise the cause.
   std::optional<ValueId> needed;  // A run-time value that would remove the obstacle if it were a constant.
 };
 
-// Turns a model's nodes into the IR's, inlining functions and the branch that an If takes. A node that cannot be
-// imported is noted and skipped, with all that depends on it, so that one pass finds every obstacle and the part of
-// the model that lies before them.
+// Turns a model's nodes into the IR's, inlining functions, the branch that an If takes and the steps of a Loop or a
+// Scan. A node that cannot be imported is noted and skipped, with all that depends on it, so that one pass finds every
+// obstacle and the part of the model that lies before them.
 class Translator {
  public:
   explicit Translator(const Model& model);
@@ -53,17 +53,23 @@ class Translator {
     NameSet left_out;  // A function's inputs that the caller does not give.
   };
 
+  class LoopBody;
+
   Binding* find(const std::string& name, Scope& scope);
   Binding* bind(const std::string& name, Binding binding, Scope& scope);
   void run(const std::vector<const OnnxNode*>& nodes, Scope& scope);
   void run(const OnnxNode& node, Scope& scope);
   void run_op(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
   void run_if(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
+  void run_loop(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
+  void run_scan(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
+  static void nest(Scope& inner, const OnnxNode& node, const Scope& scope);
   void run_function(const OnnxNode& node, const std::vector<Binding*>& inputs, Scope& scope);
   void run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& node, Scope& scope);
   const OnnxFunction* find_function(const OnnxNode& node) const;
   int64_t inlined_size(const OnnxFunction& function, int depth);
   bool is_known(const OnnxNode& node) const;
+  void count_steps(int64_t steps);
 
   Builder builder_;
   Scope main_;

@@ -20,6 +20,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.test_case import TestCase
+from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
 
 from bench.npz import save_npz
 from tests.acceptance.command import DEFAULT_NPUC
@@ -36,7 +39,7 @@ TYPES_IN_SCOPE = {
 }
 OPS_OUT_OF_SCOPE = (
     *("Bernoulli", "Multinomial", "Random*"),  # random
-    *("Loop", "Scan", "SequenceMap", "NonMaxSuppression", "NonZero", "Unique", "Optional*"),  # dynamic
+    *("SequenceMap", "NonMaxSuppression", "NonZero", "Unique", "Optional*"),  # dynamic
     *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),  # training
     *("String*", "RegexFullMatch", "TfIdfVectorizer", "ImageDecoder"),  # text and files
 )
@@ -54,6 +57,7 @@ SHAPE_OPERANDS = {
     "Dropout": [1, 2],
     "Expand": [1],
     "If": [0],
+    "Loop": [0, 1],
     "MaxUnpool": [2],
     "MelWeightMatrix": [0, 1, 2, 3, 4],
     "OneHot": [1],
@@ -82,8 +86,15 @@ class Result:
     detail: str = ""
 
 
-def all_tests() -> dict[str, Path]:
-    return {f"{suite}/{test.name}": test for suite in SUITES for test in sorted((DATA / suite).iterdir())}
+def all_tests() -> dict[str, TestCase]:
+    """Newer releases of onnx compute the node tests instead of storing them, and lack PyTorch's."""
+    suites = [suite for suite in SUITES if suite == "node" or (DATA / suite).is_dir()]
+    tests = {f"{suite}/{test.name}": test for suite in suites for test in load_model_tests(kind=suite)}
+    return dict(sorted(tests.items()))
+
+
+def model_of(test: TestCase) -> onnx.ModelProto:
+    return test.model or onnx.load(Path(str(test.model_dir)) / "model.onnx")
 
 
 def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -115,10 +126,14 @@ def shape_deciders(graph: onnx.GraphProto) -> set[str]:
     return names
 
 
-def load_arrays(folder: Path, kind: str, names: list[str]) -> Arrays:
-    return {
-        name: numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb")) for index, name in enumerate(names)
-    }
+def load_arrays(test: TestCase, kind: str, names: list[str]) -> Arrays:
+    if test.data_sets:
+        given = list(test.data_sets[0][kind == "output"])
+    else:
+        folder = Path(str(test.model_dir)) / "test_data_set_0"
+        given = [onnx.load_tensor(folder / f"{kind}_{index}.pb") for index in range(len(names))]
+    arrays = (numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in given)
+    return dict(zip(names, arrays, strict=True))
 
 
 def make_static(model: onnx.ModelProto, feeds: Arrays) -> None:
@@ -142,6 +157,12 @@ def mismatch(name: str, got: np.ndarray, want: np.ndarray) -> str:
     return f"{np.sum(~close)} of {close.size} in {name} differ, such as {got[~close][0]} for {want[~close][0]}"
 
 
+def in_double_precision(model: onnx.ModelProto, feeds: Arrays) -> Arrays:
+    """By ONNX's reference. Some stored results are float32 rounding errors, above ONNX's tolerance, in place of 0."""
+    wide = {name: x.astype(np.float64) if x.dtype == np.float32 else x for name, x in feeds.items()}
+    return dict(ReferenceEvaluator(model).run(None, wide, intermediate=True))
+
+
 def attempt(*command: object) -> tuple[str, str]:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300, check=False)
     message = " ".join(done.stderr.split())
@@ -151,7 +172,7 @@ def attempt(*command: object) -> tuple[str, str]:
     return ("refused", message) if is_clear else ("crashed", f"exit status {done.returncode}: {message}")
 
 
-def judge(npuc: Path, model: onnx.ModelProto, data: Path, scratch: Path) -> tuple[str, str]:
+def judge(npuc: Path, model: onnx.ModelProto, data: TestCase, scratch: Path) -> tuple[str, str]:
     source, context, inputs, outputs = (scratch / name for name in ("model.onnx", "model.npuc", "in.npz", "out.npz"))
     feeds: Arrays = {}
     if has_plain_edges(model):
@@ -171,13 +192,17 @@ def judge(npuc: Path, model: onnx.ModelProto, data: Path, scratch: Path) -> tupl
     expected = load_arrays(data, "output", [edge.name for edge in model.graph.output])
     with np.load(outputs) as actual:
         faults = [fault for name, want in expected.items() if (fault := mismatch(name, actual[name], want))]
+        if faults and all(want.dtype == np.float32 for want in expected.values()):
+            exact = in_double_precision(model, feeds)
+            if not any(mismatch(name, actual[name], exact[name].astype(np.float32)) for name in expected):
+                return "passed", "only against ONNX's reference in double precision: " + "; ".join(faults)
     return ("wrong", "; ".join(faults)) if faults else outcome
 
 
-def run_test(npuc: Path, name: str, folder: Path) -> Result:
-    model = onnx.load(folder / "model.onnx")
+def run_test(npuc: Path, name: str, test: TestCase) -> Result:
+    model = model_of(test)
     with tempfile.TemporaryDirectory() as scratch:
-        return Result(name, is_in_scope(model), *judge(npuc, model, folder / "test_data_set_0", Path(scratch)))
+        return Result(name, is_in_scope(model), *judge(npuc, model, test, Path(scratch)))
 
 
 def main() -> int:
@@ -187,12 +212,12 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--all-refusals", action="store_true", help="also list those that are out of scope")
     args = parser.parse_args()
-    tests = {name: folder for name, folder in all_tests().items() if any(fnmatch(name, p) for p in args.patterns)}
+    tests = {name: test for name, test in all_tests().items() if any(fnmatch(name, p) for p in args.patterns)}
     counts = {True: Counter[str](), False: Counter[str]()}
     with ThreadPoolExecutor(args.jobs) as pool:
         for result in pool.map(lambda name: run_test(args.npuc, name, tests[name]), tests):
             counts[result.in_scope][result.verdict] += 1
-            if result.verdict != "passed" and (result.verdict != "refused" or result.in_scope or args.all_refusals):
+            if result.detail and (result.verdict != "refused" or result.in_scope or args.all_refusals):
                 print(f"{result.verdict:8}{result.name}: {result.detail}", flush=True)
     for in_scope, verdicts in counts.items():
         tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("passed", "refused", "wrong", "crashed"))

@@ -79,6 +79,7 @@ struct Model {
   OnnxGraph graph;
   std::vector<OnnxFunction> functions;
   Names files;  // Those that it was read from.
+  std::map<std::string, std::string> metadata;
 };
 
 // Calls visit(name) for each tensor that the node reads, in its subgraphs too.

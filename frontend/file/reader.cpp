@@ -203,6 +203,7 @@ Model read_model(Buffer bytes, const std::string& path) {
   Reader reader(path);
   Model model{proto.ir_version(), read_opsets(proto.opset_import()), reader.read(*proto.mutable_graph())};
   for (onnx::FunctionProto& function : *proto.mutable_functions()) model.functions.push_back(reader.read(function));
+  for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   model.files = reader.external_files();
   if (!path.empty()) model.files.insert(model.files.begin(), path);
   return model;

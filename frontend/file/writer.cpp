@@ -45,6 +45,11 @@ class Writer {
       opset.set_domain(domain);
       opset.set_version(version);
     }
+    for (const auto& [key, value] : model.metadata) {
+      onnx::StringStringEntryProto& entry = *proto_.add_metadata_props();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
     write(model.graph, *proto_.mutable_graph());
     for (const OnnxFunction& function : model.functions) restore(function.verbatim, *proto_.add_functions());
   }

@@ -2,9 +2,7 @@
 #include <cmath>
 
 #include "core/ir/ops/indexing.h"
-#include "core/ir/ops/movement.h"
-#include "core/ir/ops/reduction.h"
-#include "core/ir/ops/weighted.h"
+#include "frontend/importers/attend.h"
 #include "frontend/importers/shared.h"
 
 namespace npuc::frontend {
@@ -12,119 +10,51 @@ namespace {
 
 using Kind = Builder::Kind;
 
-constexpr float kHidden = -ops::Bounds::kInfinity;
-
-// [batch, length, heads x size] as [batch, length, heads, size].
-ValueId separate_heads(Builder& b, ValueId x, int64_t heads) {
-  const Shape shape = b.shape(x);
-  if (shape.size() != 3 || heads < 1 || shape[2] % heads != 0) {
-    fail("a tensor of shape {} cannot be split into {} heads", to_string(shape), heads);
+void add_mask(NodeView& node, Builder& b, ValueId mask, int64_t keys, Attention& how) {
+  const bool is_bool = b.dtype(mask) == DataType::kBool;
+  if (!is_bool) mask = b.cast(mask, b.dtype(node.input()));
+  const int64_t covered = b.rank(mask) > 0 ? b.shape(mask).back() : keys;
+  if (covered < keys && node.opset() >= 24) {  // Before that, a short mask could only broadcast.
+    Shape rest = b.shape(mask);
+    rest.back() = keys - covered;
+    mask = b.concat({mask, b.filled(rest, is_bool ? 0 : -ops::Bounds::kInfinity, b.dtype(mask))}, b.rank(mask) - 1);
   }
-  return b.reshape(x, {shape[0], shape[1], heads, shape[2] / heads});
-}
-
-// An operand as [batch, heads, length, size].
-ValueId heads_first(NodeView& node, Builder& b, size_t index, std::string_view count) {
-  const int64_t heads = node.integer(count, 0);
-  const ValueId x = node.input(index);
-  return b.rank(x) == 4 ? x : b.transpose(separate_heads(b, x, heads), {0, 2, 1, 3});
-}
-
-// Consecutive query heads share a key head. Stacking their rows saves copying the keys.
-ValueId grouped_product(Builder& b, ValueId queries, ValueId keys, bool transpose_keys) {
-  const Shape shape = b.shape(queries);
-  const int64_t groups = b.shape(keys)[1];
-  require(groups > 0 && shape[1] % groups == 0, "{} query heads cannot share {} key heads", shape[1], groups);
-  const ValueId stacked = b.reshape(queries, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
-  const ValueId product = b.add(ops::MatMul{.transpose_b = transpose_keys}, {stacked, keys});
-  return b.reshape(product, {shape[0], shape[1], shape[2], b.shape(product)[3]});
-}
-
-ValueId hiding_unless(Builder& b, ValueId is_visible, DataType dtype) {
-  const ValueId zero = b.scalar(0, dtype);
-  return b.select(is_visible, zero, b.scalar(kHidden, dtype));
-}
-
-// What is added to scores of this shape: the mask, causality and the keys' lengths.
-std::optional<ValueId> attention_bias(NodeView& node, Builder& b, const Shape& scores, int64_t past) {
-  const DataType dtype = b.dtype(node.input());
-  std::optional<ValueId> bias;
-  const auto add = [&](ValueId term) { bias = bias ? b.binary(Kind::kAdd, *bias, term) : term; };
-  if (const std::optional<ValueId> given = node.optional_input(3)) {
-    ValueId mask = b.dtype(*given) == DataType::kBool ? hiding_unless(b, *given, dtype) : b.cast(*given, dtype);
-    const int64_t covered = b.rank(mask) > 0 ? b.shape(mask).back() : scores[3];
-    if (covered < scores[3] && node.opset() >= 24) {  // Before that, a short mask could only broadcast.
-      Shape rest = b.shape(mask);
-      rest.back() = scores[3] - covered;
-      mask = b.concat({mask, b.filled(rest, kHidden, dtype)}, b.rank(mask) - 1);
-    }
-    if (!broadcasts_to(b.shape(mask), scores)) {
-      fail("a mask of shape {} does not fit scores of {}", to_string(node.shape(3)), to_string(scores));
-    }
-    add(mask);
-  }
-  if (node.flag("is_causal")) {
-    add(b.add(ops::Trilu{.upper = true, .diagonal = past + 1}, {b.filled({scores[2], scores[3]}, kHidden, dtype)}));
-  }
-  if (const std::optional<ValueId> lengths = node.optional_input(6)) {
-    const ValueId keys = b.positions(scores[3], 3, 4);
-    add(hiding_unless(b, b.binary(Kind::kLess, keys, b.reshape(*lengths, {scores[0], 1, 1, 1})), dtype));
-  }
-  return bias;
+  (is_bool ? how.conditions : how.addends).push_back(mask);
 }
 
 Results import_attention(NodeView& node, Builder& b) {
   node.ignore({"softmax_precision"});
-  const ValueId queries = heads_first(node, b, 0, "q_num_heads");
-  ValueId keys = heads_first(node, b, 1, "kv_num_heads");
-  ValueId values = heads_first(node, b, 2, "kv_num_heads");
+  const ValueId queries = heads_first(b, node.input(0), node.integer("q_num_heads", 0));
+  ValueId keys = heads_first(b, node.input(1), node.integer("kv_num_heads", 0));
+  ValueId values = heads_first(b, node.input(2), node.integer("kv_num_heads", 0));
   const int64_t new_keys = b.shape(keys)[2];
   require(node.has_input(4) == node.has_input(5), "it needs both past keys and past values, or neither");
   if (node.has_input(4)) {
     keys = b.concat({node.input(4), keys}, 2);
     values = b.concat({node.input(5), values}, 2);
   }
+  const int64_t query_count = b.shape(queries)[2];
+  const int64_t key_count = b.shape(keys)[2];
 
-  // Scaling first keeps the scores within the range of float16.
-  const float scale = node.real("scale", 1 / std::sqrt(static_cast<float>(b.shape(queries)[3])));
-  const ValueId scores = grouped_product(b, b.scaled(queries, scale), keys, true);
-  const float cap = node.real("softcap", 0);
-  const ValueId capped =
-      cap > 0 ? b.scaled(b.unary(ops::Unary::Kind::kTanh, b.binary(Kind::kDiv, scores, cap)), cap) : scores;
-  const std::optional<ValueId> bias = attention_bias(node, b, b.shape(scores), b.shape(keys)[2] - new_keys);
-  const ValueId masked = bias ? b.binary(Kind::kAdd, capped, *bias) : capped;
-  const ValueId weights = b.add(ops::Softmax{3}, {masked});
-
-  ValueId result = grouped_product(b, weights, values, false);
-  if (node.rank() == 3) {
-    const Shape shape = b.shape(result);
-    result = b.reshape(b.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+  Attention how{.scale = node.find<float>("scale"), .cap = node.real("softcap", 0), .may_hide_rows = true};
+  if (node.has_input(3)) add_mask(node, b, node.input(3), key_count, how);
+  ValueId offset = b.integer(key_count - new_keys);
+  if (node.has_input(6)) {
+    const ValueId lengths = b.reshape(node.input(6), {b.shape(queries)[0], 1, 1, 1});
+    how.conditions.push_back(b.binary(Kind::kLess, b.positions(key_count, 3, 4), lengths));
+    // In a cache that the caller keeps, the queries belong to the last keys that are not padding.
+    if (!node.has_input(4)) offset = b.binary(Kind::kSub, lengths, b.integer(query_count));
   }
-  const Values stages = {scores, capped, masked, weights};
-  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  require(stage >= 0 && stage < std::ssize(stages), "its qk_matmul_output_mode is {}", stage);
-  return Values{result, keys, values, stages[stage]};
-}
+  const int64_t before = node.integer("left_window_size", -1);
+  const int64_t after = node.integer("right_window_size", -1);
+  require(before >= -1 && after >= -1, "the size of a window must be -1 or more");
+  how.add_window(b, offset, query_count, key_count, before, node.flag("is_causal") ? 0 : after);
 
-// Turns pairs of the last axis of a rank-4 tensor by the angles. What lies past the pairs stays.
-ValueId rotate(Builder& b, ValueId x, ValueId cosines, ValueId sines, bool interleaved) {
-  Shape shape = b.shape(x);
-  const int64_t size = shape[3];
-  const int64_t pairs = b.shape(cosines)[3];
-  const auto member = [&](int64_t which) {
-    const Ints starts = {0, 0, 0, interleaved ? which : which * pairs};
-    return b.add(ops::Slice{starts, {1, 1, 1, interleaved ? 2 : 1}, {shape[0], shape[1], shape[2], pairs}}, {x});
-  };
-  const Values members = {member(0), member(1)};
-  const auto mixed = [&](ValueId first_factor, Kind kind, ValueId second_factor) {
-    const ValueId first = b.binary(Kind::kMul, members[0], first_factor);
-    const ValueId sum = b.binary(kind, first, b.binary(Kind::kMul, members[1], second_factor));
-    return interleaved ? b.reshape(sum, {shape[0] * shape[1], shape[2], pairs, 1}) : sum;
-  };
-  const ValueId joined = b.concat({mixed(cosines, Kind::kSub, sines), mixed(sines, Kind::kAdd, cosines)}, 3);
-  shape[3] = 2 * pairs;
-  const ValueId turned = b.reshape(joined, shape);
-  return size == 2 * pairs ? turned : b.concat({turned, b.slice(x, 3, 2 * pairs, size)}, 3);
+  const Attended attended = attend(b, queries, keys, values, how);
+  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
+  require(stage >= 0 && stage < std::ssize(attended.stages), "its qk_matmul_output_mode is {}", stage);
+  return Values{node.rank() == 3 ? join_heads(b, attended.result) : attended.result, keys, values,
+                attended.stages[stage]};
 }
 
 // `tables` is the index of the cosines, which the sines follow.

@@ -119,6 +119,19 @@ Results import_compress(NodeView& node, Builder& b) {
   return b.add(ops::Gather{0}, {b.reshape(node.input(), {element_count(node.shape())}), indices});
 }
 
+// The model will be refused. An input in place of the noise lets the import go on, to find what else is in the way.
+Importer noise(bool is_like_input) {
+  return [is_like_input](NodeView& node, Builder& b) {
+    node.ignore({"mean", "scale", "low", "high", "seed"});
+    require(node.has_output(0), "it has no output");
+    const ElementType type = node.element_type("dtype", is_like_input ? node.type() : ElementType::kFloat32);
+    const Shape shape = is_like_input ? node.shape() : node.get<Ints>("shape");
+    Results results(b.graph().add_input(node.output_name(0), {computed_as(type), shape}), type);
+    results.is_noise = true;
+    return results;
+  };
+}
+
 Importer data_dependent(const char* why) {
   return [why](NodeView& /*unused*/, Builder& /*unused*/) -> Results { throw DataDependent(why); };
 }
@@ -139,7 +152,8 @@ void add_constant_importers(Importers& table) {
   table["Compress"] = import_compress;
   table["NonMaxSuppression"] = data_dependent("keeps a number of boxes that depends on the data");
   table["Unique"] = data_dependent("keeps a number of elements that depends on the data");
-  table["Loop"] = data_dependent("may run a number of times that depends on the data");
+  table["RandomNormal"] = table["RandomUniform"] = noise(false);
+  table["RandomNormalLike"] = table["RandomUniformLike"] = table["Bernoulli"] = noise(true);
 }
 
 }  // namespace npuc::frontend

@@ -1,7 +1,9 @@
-// Einsum as Transposes, sums and one product for each further operand.
+// Einsum as Transposes, sums and one product for each further operand, the smallest result first.
 #include <algorithm>
 #include <cctype>
+#include <limits>
 #include <map>
+#include <tuple>
 
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/reduction.h"
@@ -134,6 +136,30 @@ class Contraction {
     return {b_.reshape(product, shape_of(batch + rows + columns)), batch + rows + columns};
   }
 
+  // Multiplies the two terms whose product is smallest, so that an outer product is not made only to be summed again.
+  void multiply_cheapest(std::vector<Term>& terms, const Labels& result) {
+    const auto needed_beside = [&](size_t first, size_t second) {
+      Labels needed = result;
+      for (size_t other = 0; other < terms.size(); ++other) {
+        if (other != first && other != second) needed += terms[other].labels;
+      }
+      return needed;
+    };
+    std::tuple<double, size_t, size_t> best = {std::numeric_limits<double>::infinity(), 0, 1};
+    for (size_t second = 1; second < terms.size(); ++second) {
+      for (size_t first = 0; first < second; ++first) {
+        const Labels all = terms[first].labels + without(terms[second].labels, terms[first].labels);
+        double elements = 1;
+        for (const int64_t size : shape_of(common(all, needed_beside(first, second))))
+          elements *= static_cast<double>(size);
+        best = std::min(best, {elements, first, second});
+      }
+    }
+    const auto [elements, first, second] = best;
+    terms[first] = multiply(terms[first], terms[second], needed_beside(first, second));
+    terms.erase(terms.begin() + static_cast<ptrdiff_t>(second));
+  }
+
   // With the axes in this order, and of size 1 where the term has none.
   ValueId spread(const Term& term, const Labels& labels) {
     Shape shape;
@@ -188,13 +214,16 @@ Results import_einsum(NodeView& node, Builder& b) {
   require(node.input_count() <= kMostOperands, "it has more than {} operands, which is the limit", kMostOperands);
   const Equation equation = parse(node.get<std::string>("equation"), node);
   Contraction contraction(b);
-  Term result = contraction.add_operand(node.input(0), equation.operands[0]);
-  for (size_t index = 1; index < node.input_count(); ++index) {
-    Labels needed = equation.result;
-    for (const Labels& later : std::span(equation.operands).subspan(index + 1)) needed += later;
-    result = contraction.multiply(result, contraction.add_operand(node.input(index), equation.operands[index]), needed);
+  // ONNX has no MatMul or ReduceSum of narrow integers. They wrap alike in int32.
+  const DataType dtype = b.dtype(node.input());
+  const bool is_narrow = is_integer(dtype) && size_of(dtype) < 4;
+  std::vector<Term> terms;
+  for (size_t index = 0; index < node.input_count(); ++index) {
+    const ValueId x = is_narrow ? b.cast(node.input(index), DataType::kInt32) : node.input(index);
+    terms.push_back(contraction.add_operand(x, equation.operands[index]));
   }
-  return contraction.spread(contraction.reduce(result, equation.result), equation.result);
+  while (terms.size() > 1) contraction.multiply_cheapest(terms, equation.result);
+  return b.cast(contraction.spread(contraction.reduce(terms[0], equation.result), equation.result), dtype);
 }
 
 }  // namespace

@@ -11,8 +11,9 @@ const Importers& all_importers() {
     Importers table;
     for (const auto add :
          {add_attention_importers, add_constant_importers, add_einsum_importer, add_elementwise_importers,
-          add_indexing_importers, add_movement_importers, add_normalization_importers, add_product_importers,
-          add_qoperator_importers, add_quantization_importers, add_recurrent_importers, add_reduction_importers,
+          add_fourier_importers, add_fused_attention_importers, add_indexing_importers, add_movement_importers,
+          add_normalization_importers, add_overlap_add_importer, add_product_importers, add_qoperator_importers,
+          add_quantization_importers, add_recurrent_importers, add_reduction_importers, add_retired_importers,
           add_sampling_importers, add_sequence_importers, add_window_importers}) {
       add(table);
     }

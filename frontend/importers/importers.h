@@ -15,7 +15,8 @@ inline constexpr int64_t kNewestOpset = 27;
 struct Results {
   Results(ValueId value) : values{value} {}        // NOLINT(google-explicit-constructor)
   Results(Values all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
-  Results(ValueId value, ElementType given) : values{value}, type(given) {}
+  Results(ValueId value, ElementType given) : values{value}, types{given} {}
+  Results(Values all, std::vector<ElementType> given) : values(std::move(all)), types(std::move(given)) {}
 
   static Results sequence(Values items) {
     Results results(std::move(items));
@@ -24,8 +25,9 @@ struct Results {
   }
 
   Values values;
-  std::optional<ElementType> type;  // In the model, where it does not follow from the operands'.
-  bool is_sequence = false;         // One output holds all the values.
+  std::vector<ElementType> types;  // In the model, for the first outputs. The others follow from the operands'.
+  bool is_sequence = false;        // One output holds all the values.
+  bool is_noise = false;           // The value only stands in for random numbers, which the caller would have to give.
 };
 
 using Importer = std::function<Results(NodeView&, Builder&)>;
@@ -41,14 +43,18 @@ void add_attention_importers(Importers& table);
 void add_constant_importers(Importers& table);
 void add_einsum_importer(Importers& table);
 void add_elementwise_importers(Importers& table);
+void add_fourier_importers(Importers& table);
+void add_fused_attention_importers(Importers& table);
 void add_indexing_importers(Importers& table);
 void add_movement_importers(Importers& table);
 void add_normalization_importers(Importers& table);
+void add_overlap_add_importer(Importers& table);
 void add_product_importers(Importers& table);
 void add_qoperator_importers(Importers& table);
 void add_quantization_importers(Importers& table);
 void add_recurrent_importers(Importers& table);
 void add_reduction_importers(Importers& table);
+void add_retired_importers(Importers& table);
 void add_sampling_importers(Importers& table);
 void add_sequence_importers(Importers& table);
 void add_window_importers(Importers& table);

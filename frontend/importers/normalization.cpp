@@ -63,10 +63,12 @@ Importer layer_norm(bool rms) {
     node.ignore({"stash_type"});
     const ops::LayerNorm norm{node.axis(-1), node.real("epsilon", kEpsilon), rms};
     Values results = {b.add(norm, node.inputs())};
-    if (node.output_count() == 1) return results;
+    // An RMS norm gives the type of its scale, and statistics are float32 whatever the input is.
+    const ElementType type = node.type(rms ? 1 : 0);
+    if (node.output_count() == 1) return {results[0], type};
     const Values extras = statistics(b, node.input(), norm);
     results.insert(results.end(), extras.begin() + (rms ? 1 : 0), extras.end());
-    return results;
+    return {results, {type, ElementType::kFloat32, ElementType::kFloat32}};
   };
 }
 
@@ -81,14 +83,17 @@ Importer skip_layer_norm(bool rms) {
     const ops::LayerNorm norm{b.rank(sum) - 1, node.real("epsilon", 1e-12F), rms};
     const ValueId result = b.add(norm, inputs);
     const Values extras = statistics(b, sum, norm);
-    return Values{result, extras[0], extras[1], sum};
+    return {Values{result, extras[0], extras[1], sum}, {node.type(), ElementType::kFloat32, ElementType::kFloat32}};
   };
 }
 
 Results import_mean_variance_norm(NodeView& node, Builder& b) {
-  Ints axes = normalized_axes(node.ints("axes", {0, 2, 3}), node.rank());
+  Ints axes = node.ints("axes", {0, 2, 3});
+  if (node.opset() < 9) axes = node.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  axes = normalized_axes(axes, node.rank());
   std::sort(axes.begin(), axes.end());
   const ValueId centered = b.binary(Kind::kSub, node.input(), mean_over(b, node.input(), axes));
+  if (!node.flag("normalize_variance", true)) return centered;
   const ValueId deviation = b.unary(Function::kSqrt, mean_over(b, b.binary(Kind::kMul, centered, centered), axes));
   return b.binary(Kind::kDiv, centered, b.binary(Kind::kAdd, deviation, 1e-9));
 }

@@ -1,6 +1,8 @@
 // Ops with quantization built in. Each is raised to DequantizeLinear, the float op, QuantizeLinear.
 #include "core/ir/ops/conversion.h"
+#include "core/ir/ops/indexing.h"
 #include "core/ir/ops/movement.h"
+#include "core/ir/ops/reduction.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/checked.h"
 #include "frontend/importers/shared.h"
@@ -98,7 +100,7 @@ ValueId leaky_relu(NodeView& node, Builder& b, ValueId x) {
 }
 
 ValueId softmax_of_opset(NodeView& node, Builder& b, ValueId x) {
-  return softmax(node, b, x, node.get<int64_t>("opset"), false);
+  return softmax(b, x, node.integer("axis", -1), node.get<int64_t>("opset"), false);
 }
 
 ValueId average_pool(NodeView& node, Builder& b, ValueId x) {
@@ -171,6 +173,24 @@ ValueId unpacked(Builder& b, const Tensor& packed, int64_t bits, int64_t rows, i
   return b.constant(Tensor::of({rows, columns}, values));
 }
 
+ElementType signed_type(int64_t bits) {
+  require(bits == 2 || bits == 4 || bits == 8, "weights of {} bits are not supported; 2, 4 and 8 are", bits);
+  if (bits == 8) return ElementType::kInt8;
+  return bits == 4 ? ElementType::kInt4 : ElementType::kInt2;
+}
+
+// What zero points that are floats take off a product: each block's sum of the data, times its offset. So the weight
+// itself stays in integers.
+ValueId block_offsets(Builder& b, ValueId x, ValueId offsets, int64_t block_size) {
+  const int64_t blocks = b.shape(offsets)[1];
+  Shape shape = b.shape(x);
+  shape.back() = blocks;
+  const ValueId whole = b.resize_axis(x, b.rank(x) - 1, checked_mul(blocks, block_size));
+  const ValueId in_blocks = b.reshape(whole, {element_count(shape), block_size});
+  const ValueId sums = b.reshape(b.add(ops::Reduce{ops::Reduce::Kind::kSum, {1}}, {in_blocks}), shape);
+  return b.add(ops::MatMul{.transpose_b = true}, {sums, offsets});
+}
+
 // A weight [N, K] in blocks along K.
 Results import_matmul_n_bits(NodeView& node, Builder& b) {
   node.ignore({"accuracy_level"});
@@ -178,17 +198,50 @@ Results import_matmul_n_bits(NodeView& node, Builder& b) {
   const auto rows = node.get<int64_t>("N");
   const auto columns = node.get<int64_t>("K");
   const auto block_size = node.get<int64_t>("block_size");
-  require(bits == 2 || bits == 4 || bits == 8, "weights of {} bits are not supported; 2, 4 and 8 are", bits);
+  const ElementType type = signed_type(bits);
   require(rows > 0 && columns > 0 && block_size > 0, "its N, K and block_size must be positive");
   require(!node.has_input(4), "g_idx is not supported");
-  require(!node.has_input(3) || node.type(3) == ElementType::kUInt8, "zero points that are floats are not supported");
+  const bool has_float_zeros = node.has_input(3) && node.type(3) != ElementType::kUInt8;
   const ValueId integers = unpacked(b, node.constant(1, "weight"), bits, rows, columns);
   const int64_t blocks = ceil_div(columns, block_size);
   QuantizationParameters parameters{b.reshape(node.input(2), {rows, blocks}), {}, 1, block_size};
-  if (node.has_input(3)) parameters.zero_point = unpacked(b, node.constant(3, "zero points"), bits, rows, blocks);
-  const ElementType type = bits == 8 ? ElementType::kInt8 : bits == 4 ? ElementType::kInt4 : ElementType::kInt2;
+  if (node.has_input(3) && !has_float_zeros) {
+    parameters.zero_point = unpacked(b, node.constant(3, "zero points"), bits, rows, blocks);
+  }
   const ValueId weight = dequantize(b, integers, parameters, type);
-  return with_bias(node, b, b.add(ops::MatMul{.transpose_b = true}, {node.input(), weight}), 5);
+  ValueId product = b.add(ops::MatMul{.transpose_b = true}, {node.input(), weight});
+  if (has_float_zeros) {
+    const ValueId zeros = b.binary(Kind::kSub, b.reshape(node.input(3), {rows, blocks}), 1 << (bits - 1));
+    const ValueId offsets = b.binary(Kind::kMul, zeros, parameters.scale);
+    product = b.binary(Kind::kSub, product, block_offsets(b, node.input(), offsets, block_size));
+  }
+  return with_bias(node, b, product, 5);
+}
+
+// An embedding in blocks. In uint8 its fields are packed along the last axis, as MatMulNBits packs them.
+Results import_gather_block_quantized(NodeView& node, Builder& b) {
+  const int64_t rank = node.rank();
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t axis = normalized_axis(node.integer("quantize_axis", 1), rank);
+  QuantizationParameters parameters{node.input(2), node.optional_input(3), axis, node.integer("block_size", 128)};
+  require(parameters.block_size > 0 && node.rank(2) == rank, "its scales do not fit its data");
+  ElementType type = node.type();
+  ValueId integers = node.input();
+  if (type == ElementType::kUInt8) {
+    type = signed_type(bits);
+    const auto fields = [&](size_t index, Shape shape) {
+      const int64_t rows = element_count(std::span(shape).first(rank - 1));
+      require(rows > 0, "its table is empty");
+      return b.reshape(unpacked(b, node.constant(index, "table"), bits, rows, shape.back()), shape);
+    };
+    Shape shape = node.shape();
+    shape.back() *= 8 / bits;
+    integers = fields(0, shape);
+    if (node.has_input(3)) parameters.zero_point = fields(3, node.shape(2));
+  }
+  const ValueId table = dequantize(b, integers, parameters, type);
+  const ops::Gather gather{normalized_axis(node.integer("gather_axis", 0), rank)};
+  return {b.add(gather, {table, node.input(1)}), node.type(2)};
 }
 
 }  // namespace
@@ -211,6 +264,7 @@ void add_qoperator_importers(Importers& table) {
   table["com.microsoft.MatMulIntegerToFloat"] = import_matmul_to_float;
   table["com.microsoft.DynamicQuantizeMatMul"] = import_dynamic_matmul;
   table["com.microsoft.MatMulNBits"] = import_matmul_n_bits;
+  table["com.microsoft.GatherBlockQuantized"] = import_gather_block_quantized;
 }
 
 }  // namespace npuc::frontend

@@ -79,11 +79,19 @@ QuantizationParameters parameters_of(NodeView& node) {
 }
 
 Results import_quantize(NodeView& node, Builder& b) {
-  node.ignore({"saturate", "precision"});
+  node.ignore({"saturate"});
   ElementType type = node.element_type("output_dtype", ElementType::kUInt8);
   if (node.has_input(2)) type = node.type(2);
   const ValueId real = b.cast(node.input(), DataType::kFloat32);
-  return {quantize(b, real, parameters_of(node), type), type};
+  QuantizationParameters given = parameters_of(node);
+  const ElementType precision = node.element_type("precision", ElementType::kFloat32);
+  if (precision == ElementType::kFloat32) return {quantize(b, real, given, type), type};
+  require(precision == ElementType::kFloat16, "a division in {} is not supported", to_string(precision));
+  const auto halved = [&](ValueId x) { return b.cast(b.cast(x, DataType::kFloat16), DataType::kFloat32); };
+  const ValueId divisor = halved(spread(b, given.scale, b.shape(real), given));
+  const ValueId quotient = halved(b.binary(Builder::Kind::kDiv, halved(real), divisor));
+  given.scale = b.filled(b.shape(given.scale), 1);
+  return {quantize(b, quotient, given, type), type};
 }
 
 Results import_dequantize(NodeView& node, Builder& b) {

@@ -314,6 +314,28 @@ class Unroller {
   std::optional<ValueId> lengths_;  // Unless every sequence is known to be whole.
 };
 
+// ONNX Runtime stores a weight as integers [directions, inputs, gates], with parameters for a direction or a gate.
+ValueId real_weight(NodeView& node, Builder& b, Operand which, size_t scale) {
+  require(node.rank(which) == 3, "its weights need rank 3");
+  const auto parameter = [&](size_t index) {
+    const int64_t directions = std::max<int64_t>(node.shape(which)[0], 1);
+    const ValueId values = b.cast(node.input(index), DataType::kFloat32);
+    return b.reshape(values, {directions, b.elements(values) / directions, 1});
+  };
+  const ValueId integers = b.cast(b.transpose(node.input(which), {0, 2, 1}), DataType::kFloat32);
+  const ValueId centered = b.binary(Kind::kSub, integers, parameter(scale + 1));
+  return b.binary(Kind::kMul, centered, parameter(scale));
+}
+
+// The op does not define how it rounds its activations on the way, so they stay float.
+Importer with_integer_weights(Importer importer) {
+  return [importer = std::move(importer)](NodeView& node, Builder& b) {
+    node.replace_input(kW, real_weight(node, b, kW, kPeepholes + 1));
+    node.replace_input(kR, real_weight(node, b, kR, kPeepholes + 3));
+    return importer(node, b);
+  };
+}
+
 Importer unrolled(Family family) {
   return [family = std::move(family)](NodeView& node, Builder& b) { return Unroller(node, b, family).run(); };
 }
@@ -324,6 +346,7 @@ void add_recurrent_importers(Importers& table) {
   table["RNN"] = unrolled({1, 1, {"Tanh"}, rnn_cell});
   table["GRU"] = unrolled({3, 1, {"Sigmoid", "Tanh"}, gru_cell});
   table["LSTM"] = unrolled({4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell});
+  table["com.microsoft.DynamicQuantizeLSTM"] = with_integer_weights(table["LSTM"]);
 }
 
 }  // namespace npuc::frontend

@@ -54,15 +54,21 @@ struct Rows {
 };
 
 // Before opset 13 these ops took all the axes from `axis` on as one.
-Rows rows_of(NodeView& node, Builder& b, ValueId x, int64_t opset) {
-  const int64_t axis = normalized_axis(node.integer("axis", opset < 13 ? 1 : -1), b.rank(x));
+Rows rows_of(Builder& b, ValueId x, int64_t axis, int64_t opset) {
+  axis = normalized_axis(axis, b.rank(x));
   const std::span<const int64_t> shape = b.shape(x);
   if (opset >= 13 || element_count(shape.subspan(axis + 1)) == 1) return {x, axis};
   return {b.reshape(x, {element_count(shape.first(axis)), element_count(shape.subspan(axis))}), 1};
 }
 
+int64_t row_axis(NodeView& node) { return node.integer("axis", node.opset() < 13 ? 1 : -1); }
+
+Importer softmax_importer(bool log) {
+  return [log](NodeView& node, Builder& b) { return softmax(b, node.input(), row_axis(node), node.opset(), log); };
+}
+
 Results import_hardmax(NodeView& node, Builder& b) {
-  const auto [x, axis] = rows_of(node, b, node.input(), node.opset());
+  const auto [x, axis] = rows_of(b, node.input(), row_axis(node), node.opset());
   const ValueId winners = b.add(ops::ArgReduce{axis}, {x});
   const ValueId is_winner = b.binary(Builder::Kind::kEqual, winners, b.positions(b.shape(x)[axis], axis, b.rank(x)));
   return b.reshape(b.cast(is_winner, b.dtype(x)), node.shape());
@@ -70,8 +76,8 @@ Results import_hardmax(NodeView& node, Builder& b) {
 
 }  // namespace
 
-ValueId softmax(NodeView& node, Builder& b, ValueId x, int64_t opset, bool log) {
-  const Rows rows = rows_of(node, b, x, opset);
+ValueId softmax(Builder& b, ValueId x, int64_t axis, int64_t opset, bool log) {
+  const Rows rows = rows_of(b, x, axis, opset);
   return b.reshape(b.add(ops::Softmax{rows.axis, log}, {rows.value}), b.shape(x));
 }
 
@@ -84,8 +90,8 @@ void add_reduction_importers(Importers& table) {
   table["ArgMin"] = arg_reduce(false);
   table["TopK"] = import_top_k;
   table["CumSum"] = import_cum_sum;
-  table["Softmax"] = [](NodeView& node, Builder& b) { return softmax(node, b, node.input(), node.opset(), false); };
-  table["LogSoftmax"] = [](NodeView& node, Builder& b) { return softmax(node, b, node.input(), node.opset(), true); };
+  table["Softmax"] = softmax_importer(false);
+  table["LogSoftmax"] = softmax_importer(true);
   table["Hardmax"] = import_hardmax;
 }
 

@@ -60,6 +60,19 @@ void set_crop(Resize& resize, const Ints& axes, const std::vector<float>& region
   }
 }
 
+// A QOperator model interpolates the stored integers. That is DQ, Resize, Q with one encoding, whichever it is.
+ValueId add_resize(Builder& b, const Resize& resize, ValueId x) {
+  const DataType dtype = b.dtype(x);
+  if (resize.mode == ops::Interpolation::kNearest || !is_integer(dtype) || size_of(dtype) > 2)
+    return b.add(resize, {x});
+  Encoding encoding{.dtype = dtype, .bits = static_cast<int>(8 * size_of(dtype)), .scale = {1}, .zero_point = {0}};
+  if (const std::optional<ValueId> encoded = b.encoded_behind(x); encoded && resize.crop_begin.empty()) {
+    const std::optional<Encoding>& own = b.graph().encoding(*encoded);
+    if (own && own->is_per_tensor() && own->round_trips()) encoding = *own;
+  }
+  return b.as_integers(b.quantize(b.add(resize, {b.dequantize(x, encoding)}), encoding));
+}
+
 // Upsample, and Resize of opset 10. Nearest rounds down where it enlarges, and up where it shrinks.
 Results import_upsample(NodeView& node, Builder& b) {
   const std::vector<float> scales =
@@ -73,7 +86,7 @@ Results import_upsample(NodeView& node, Builder& b) {
     resize.mode = mode;
     resize.coordinates = Resize::Coordinates::kAsymmetric;
     resize.rounding = rounding;
-    return b.add(resize, {x});
+    return add_resize(b, resize, x);
   };
   std::vector<float> up = scales;
   std::vector<float> down = scales;
@@ -120,7 +133,7 @@ Results import_resize(NodeView& node, Builder& b) {
   } else {
     set_sizes(resize, axes, node.constant_ints(3, "sizes"), policy);
   }
-  return b.add(resize, {node.input()});
+  return add_resize(b, resize, node.input());
 }
 
 Results import_grid_sample(NodeView& node, Builder& b) {

@@ -12,7 +12,8 @@ ValueId gemm(NodeView& node, Builder& b, ValueId left, ValueId right, std::optio
 ValueId convolve(NodeView& node, Builder& b, Values inputs);
 ops::Pool pool_of(NodeView& node, ops::Pool::Kind kind, const Shape& input);
 ValueId global_pool(Builder& b, ValueId x, ops::Pool::Kind kind, int64_t p = 2);
-ValueId softmax(NodeView& node, Builder& b, ValueId x, int64_t opset, bool log);
+// The opset says whether the axes from `axis` on count as one.
+ValueId softmax(Builder& b, ValueId x, int64_t axis, int64_t opset, bool log);
 
 ValueId relu(Builder& b, ValueId x);
 

@@ -41,10 +41,10 @@ def test_a_file_cut_short_anywhere(bench):
 
 def test_all_unknown_ops_are_listed_at_once(bench):
     text = """(float[2] x) => (float[2] y) {
-        [one] a = vendor.Warp(x)  b = Relu(a)  [two] c = RandomNormalLike(b)  [three] y = vendor.Warp(c) }"""
+        [one] a = vendor.Warp(x)  b = Relu(a)  [two] c = Det(b)  [three] y = vendor.Warp(c) }"""
     message = bench.refusal(parse(text, domains=["vendor"]))
     assert "vendor.Warp: 'one' and 1 more" in message
-    assert "RandomNormalLike: 'two'" in message
+    assert "Det: 'two'" in message
 
 
 def test_unknown_ops_are_listed_before_shapes_are_asked_for(bench):

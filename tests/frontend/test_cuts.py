@@ -112,7 +112,7 @@ DATA_DEPENDENT = {
     "Loop": """(float[6] x) => (float[6] y) {
         start = Tanh(x)  step = Exp(x)
         y = Loop <body = b (int64 i, bool go, float[6] u) => (bool on, float[6] v) {
-            on = Identity(go)  v = Add(u, step) }> (three, "", start) }""",
+            v = Add(u, step)  top = ReduceMax <keepdims = 0> (v)  on = Greater(top, zero) }> (three, "", start) }""",
 }
 
 
