@@ -189,7 +189,8 @@ Model rest_of(const Model& model, const ImportOptions& options) {
   // The rest computes what the selected part starts from, and the model's outputs that it does not give.
   const Names delivered = outputs_of_cut(graph, options);
   NameSet given(delivered.begin(), delivered.end());
-  Model rest{std::max<int64_t>(model.ir_version, 4), model.opsets, {.name = graph.name}, model.functions};
+  Model rest{
+      std::max<int64_t>(model.ir_version, 4), model.opsets, {.name = graph.name}, model.functions, {}, model.metadata};
   UniqueNames listed;
   for (const std::string& name : options.from) {
     if (find_info(graph.inputs, name) != nullptr || !listed.reserve(name)) continue;

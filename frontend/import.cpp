@@ -243,6 +243,7 @@ class Import {
     for (const std::string& name : outputs_) add_output(translator, name);
     Graph graph = std::move(translator.builder().graph());
     graph.name = model_.graph.name;
+    graph.metadata = model_.metadata;
     graph.compact();
     refuse_huge_tensors(graph, limit);
     return graph;
@@ -276,6 +277,14 @@ ImportOptions OnnxModel::without_spent_values(ImportOptions options) const {
   const frontend::Names inputs = frontend::names_of(frontend::real_inputs(model_->graph));
   std::erase_if(options.input_values, [&](const auto& given) { return std::ranges::count(inputs, given.first) == 0; });
   return options;
+}
+
+std::vector<std::string> OnnxModel::tensor_names() const {
+  std::vector<std::string> names = frontend::names_of(model_->graph.inputs);
+  for (const frontend::StoredTensor& tensor : model_->graph.initializers) names.push_back(tensor.name);
+  for (const frontend::OnnxNode& node : model_->graph.nodes)
+    names.insert(names.end(), node.outputs.begin(), node.outputs.end());
+  return names;
 }
 
 std::vector<std::string> OnnxModel::files() const { return model_->files; }

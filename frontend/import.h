@@ -38,6 +38,8 @@ class OnnxModel {
 
   // For a model that was made from another under these options, and so no longer has the inputs that they fixed.
   ImportOptions without_spent_values(ImportOptions options) const;
+  // Of the main graph, whether or not an import keeps them.
+  std::vector<std::string> tensor_names() const;
   // The model and its external data.
   std::vector<std::string> files() const;
 

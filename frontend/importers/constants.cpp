@@ -89,6 +89,12 @@ Importer cosine_window(double a0, double a1, double a2) {
   };
 }
 
+Results import_hamming_window(NodeView& node, Builder& b) {
+  if (node.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46, 0)(node, b);
+  const float alpha = node.real("alpha", 0.54F);
+  return cosine_window(alpha, node.real("beta", 0.46F), 0)(node, b);
+}
+
 // The offsets of the true elements of an operand that decides a shape.
 Ints true_offsets(NodeView& node, Builder& b, size_t index) {
   const ValueId truths = b.cast(b.constant(node.constant(index, "size")), DataType::kBool);
@@ -146,7 +152,7 @@ void add_constant_importers(Importers& table) {
   table["Range"] = import_range;
   table["EyeLike"] = import_eye_like;
   table["HannWindow"] = cosine_window(0.5, 0.5, 0);
-  table["HammingWindow"] = cosine_window(25.0 / 46, 21.0 / 46, 0);
+  table["HammingWindow"] = import_hamming_window;
   table["BlackmanWindow"] = cosine_window(0.42, 0.5, 0.08);
   table["NonZero"] = import_non_zero;
   table["Compress"] = import_compress;

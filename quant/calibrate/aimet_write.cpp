@@ -26,6 +26,7 @@ class FloatCopy {
  public:
   explicit FloatCopy(const Graph& graph) : graph_(graph), copies_(graph.value_count()) {
     copy_.name = graph.name;
+    copy_.metadata = graph.metadata;
     for (const Port& port : graph.inputs()) {
       copies_[index_of(port.value)] = copy_.add_input(port.name, graph.type(port.value).stored());
       if (graph.encoding(port.value)) decode_input(port);

@@ -39,7 +39,7 @@ Model to_model(Graph graph) {
       fail("cannot write {} as ONNX: {}", describe(node), error.what());
     }
   }
-  return {kExportedIrVersion, {{"", kExportedOpset}}, std::move(writer).finish()};
+  return {kExportedIrVersion, {{"", kExportedOpset}}, std::move(writer).finish(), {}, {}, graph.metadata};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from tests.acceptance.command import call
 from tests.acceptance.net import evaluate
 from tests.frontend.workbench import parse, single
 
@@ -119,6 +120,31 @@ def test_an_output_of_another_shape_than_declared_is_warned_of(bench):
         "[1,3]" in bench.warnings(parse("(float[1,2] x) => (float[1,3] y) { y = Neg(x) }"))["declared-shape"]["message"]
     )
     assert not bench.warnings(parse("(float[1,2] x) => (float[n,2] y) { y = Neg(x) }"))
+
+
+def test_metadata_reaches_every_onnx_file(bench):
+    model = parse("(float[1,4] x) => (float[1,4] y) { h = MatMul(x, w)  y = Relu(h) }", w=bench.random(4, 4))
+    helper.set_model_props(model, {"sample_rate": "16000"})
+    data, quantized, rest, encodings = (bench.folder / name for name in ("x.npy", "q.onnx", "rest.onnx", "e"))
+    np.save(data, bench.random(8, 4))
+    call(
+        bench.npuc,
+        "quantize",
+        bench.path_of(model),
+        "--calibration",
+        data,
+        "-o",
+        quantized,
+        "--emit-encodings",
+        encodings,
+    )
+    bench.compile(model, "--emit-onnx", bench.legal, "--to", "h", "--emit-rest", rest)
+    for path in (quantized, rest, bench.legal, f"{encodings}.onnx"):
+        assert {entry.key: entry.value for entry in onnx.load(path).metadata_props}["sample_rate"] == "16000"
+
+
+def test_dynamic_quantization_of_zeros_has_the_scale_one(bench):
+    bench.matches(*single("DynamicQuantizeLinear", {"x": np.zeros(4, np.float32)}, 3))
 
 
 def test_noise_is_offered_as_an_input(bench):

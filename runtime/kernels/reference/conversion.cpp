@@ -103,7 +103,7 @@ void dynamic_quantize_linear(const ops::DynamicQuantizeLinear& /*unused*/, const
     least = std::min(least, real);
     most = std::max(most, real);
   }
-  Quantizer quantizer{.scale = (most == least ? 1 : most - least) / 255, .max = 255};
+  Quantizer quantizer{.scale = most == least ? 1 : (most - least) / 255, .max = 255};
   quantizer.zero_point = quantizer.quantize(-least);
   std::transform(reals.begin(), reals.end(), call.output().as<uint8_t>(),
                  [quantizer](float real) { return static_cast<uint8_t>(quantizer.quantize(real)); });
