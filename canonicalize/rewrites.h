@@ -31,10 +31,5 @@ RewriteResult dilate_kernel(const Graph& graph, const Node& node);
 RewriteResult ungroup_deconv(const Graph& graph, const Node& node);
 RewriteResult ungroup_any_deconv(const Graph& graph, const Node& node);  // For one that will get per-channel scales.
 RewriteResult even_deconv_3d(const Graph& graph, const Node& node);
-RewriteResult batch_norm_to_conv(const Graph& graph, const Node& node);
-RewriteResult split_max_pool_3d(const Graph& graph, const Node& node);
-RewriteResult move_axis_last(const Graph& graph, const Node& node);
-RewriteResult expand_composite(const Graph& graph, const Node& node);
-RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& target);
 
 }  // namespace npuc::canonical

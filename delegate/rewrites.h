@@ -16,6 +16,5 @@ bool narrow_int64(Graph& graph, const Target& target);
 
 // Whether the node is a Reshape before which fold_transpose_into_linear would dissolve a Transpose of the inner axes.
 bool flattens_into_linear(const Graph& graph, const Node& node);
-RewriteResult pad_by_joining(const Graph& graph, const Node& node, const Target& target);
 
 }  // namespace npuc::delegate

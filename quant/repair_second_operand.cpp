@@ -10,6 +10,18 @@
 #include "quant/rewrites.h"
 
 namespace npuc::quant {
+namespace {
+
+// Such a weight keeps its scale, and so every value.
+bool fits_int16_when_centred(const Tensor& weight, const Encoding& encoding) {
+  const Ints stored = weight.to_integers();
+  for (int64_t i = 0; i < std::ssize(stored); ++i) {
+    if (std::abs(stored[i] - encoding.zero_point[encoding.scale_index(weight.type.shape, i)]) > 32767) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 // Qualcomm's compiler would do the same without a word. A constant is left alone: that is for its quantizer to round.
 RewriteResult repair_wide_operand(const Graph& graph, const Node& node, const Target& target) {
@@ -35,12 +47,14 @@ RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node) {
   if (second->is_symmetric() || second->is_per_block() || !second->round_trips()) return kNoMatch;
 
   Encoding symmetric = *second;
-  const bool is_weight = graph.constant(node.input(1)) != nullptr;
+  const Tensor* weight = graph.constant(node.input(1));
+  const bool is_weight = weight != nullptr;
+  const bool keeps_scale = is_weight && fits_int16_when_centred(*weight, *second);
   symmetric.dtype = is_weight ? DataType::kInt16 : DataType::kUInt16;
   for (size_t i = 0; i < symmetric.scale.size(); ++i) {
     const int64_t zero = second->zero_point[i];
     const int64_t steps = std::max(second->max() - zero, zero - second->min());
-    symmetric.scale[i] = static_cast<float>(static_cast<double>(second->scale[i]) * static_cast<double>(steps) / 32767);
+    if (!keeps_scale) symmetric.scale[i] = static_cast<float>(static_cast<double>(second->scale[i]) * static_cast<double>(steps) / 32767);
     symmetric.zero_point[i] = is_weight ? 0 : 32768;
   }
   Patch patch(graph, node);

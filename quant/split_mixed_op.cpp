@@ -46,8 +46,7 @@ RewriteResult split_mixed_op(const Graph& graph, const Node& node) {
     any_encoded = any_encoded || graph.encoding(output);
     any_float = any_float || graph.type(output).dtype == DataType::kFloat32;
   }
-  // In ONNX, it takes a float operand to tell an island of one op from the quantized op.
-  any_float = any_float || (node.inputs.size() > 1 && has_only_a_float_kernel(graph, node));
+  any_float = any_float || has_only_a_float_kernel(graph, node);
   if (!any_encoded || !any_float) return kNoMatch;
   return as_float_island(graph, node);
 }

@@ -115,7 +115,7 @@ void write_outputs(const Compilation& compilation, const OutputPaths& paths, Out
   }
   if (!paths.context.empty()) write_context(program, files.open(paths.context));
   if (!paths.rest.empty()) write_rest(state.source, state.variants[0], files, paths.rest);
-  if (!paths.onnx.empty()) export_for_device(program.entries[0].shipped, files, paths.onnx);
+  if (!paths.onnx.empty()) export_onnx(program.entries[0].shipped, files, paths.onnx);
 }
 
 void Compilation::save(const OutputPaths& paths) const {

@@ -8,7 +8,6 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/weighted.h"
-#include "core/support/half.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -141,10 +140,7 @@ void warn_of_scale(const Graph& graph, const Node& node, ValueId value, Report& 
 std::optional<float> epsilon_of(const Graph& graph, const Node& node) {
   constexpr float kLargestEpsilon = 1e-3F;
   std::optional<float> found;
-  for (const Attribute& attribute : node.op.attributes()) {
-    if (attribute.name == "epsilon" || (attribute.name == "min" && node.op.is<ops::Clamp>()))
-      found = std::get<float>(attribute.value);
-  }
+  if (const auto* clamp = node.op.get_if<ops::Clamp>()) found = clamp->bounds.min;
   const auto* binary = node.op.get_if<ops::Binary>();
   if (binary != nullptr && (binary->kind == ops::Binary::Kind::kAdd || binary->kind == ops::Binary::Kind::kMax)) {
     for (const ValueId input : node.inputs) {
@@ -155,18 +151,17 @@ std::optional<float> epsilon_of(const Graph& graph, const Node& node) {
   return found && *found > 0 && *found <= kLargestEpsilon ? found : std::nullopt;
 }
 
+// In float, the pass fp16-epsilon repairs it.
 void warn_of_epsilon(const Graph& graph, const Node& node, Report& report) {
-  const std::optional<float> epsilon = epsilon_of(graph, node);
-  if (!epsilon) return;
   const std::optional<Encoding>& encoding = graph.encoding(node.output());
-  const bool is_lost = encoding ? node.op.is_elementwise() && encoding->quantize(*epsilon) == encoding->zero_point[0]
-                                : round_to_half(*epsilon) == 0;
-  if (!is_lost) return;
+  const std::optional<float> epsilon = epsilon_of(graph, node);
+  if (!encoding || !epsilon || encoding->quantize(*epsilon) != encoding->zero_point[0]) return;
   warn(report, "zero-epsilon", node.sources,
-       fmt::format("the epsilon {} of {} rounds to zero in {}, so it guards nothing; use a larger one", *epsilon,
-                   node.op.label(), encoding ? "its output's encoding" : "the NPU's fp16"));
+       fmt::format("the epsilon {} of {} rounds to zero in its output's encoding, so it guards nothing; use a larger one",
+                   *epsilon, node.op.label()));
 }
 
+// The pass fp16-mask has repaired those that are masks. The others are numbers that no change would keep.
 void warn_of_overflow(const Graph& graph, const Node& node, Report& report) {
   constexpr float kLeastOverflow = 65520;
   for (const ValueId input : node.inputs) {
@@ -177,7 +172,7 @@ void warn_of_overflow(const Graph& graph, const Node& node, Report& report) {
         values, [](float value) { return std::abs(value) >= kLeastOverflow && !std::isinf(value); });
     if (huge == values.end()) continue;
     warn(report, "fp16-overflow", node.sources,
-         fmt::format("the constant {} of {} is infinite in the NPU's fp16, which ends at 65504; for a mask, use -1e4",
+         fmt::format("the constant {} of {} is infinite in the NPU's fp16, which ends at 65504; scale the values down",
                      *huge, node.op.label()));
   }
 }

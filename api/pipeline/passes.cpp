@@ -7,6 +7,7 @@
 #include "canonicalize/rewrites.h"
 #include "core/rewrite/views.h"
 #include "delegate/delegate.h"
+#include "delegate/legalize/rewrites.h"
 #include "delegate/rewrites.h"
 #include "delegate/workarounds/workaround.h"
 #include "quant/calibrate/preparation.h"
@@ -98,9 +99,11 @@ void Passes::canonicalize(Graph& graph) {
       rewrite_pass("dilate-kernel", canonical::dilate_kernel),
       rewrite_pass("ungroup-deconv", canonical::ungroup_deconv),
       rewrite_pass("even-deconv-3d", canonical::even_deconv_3d),
-      rewrite_pass("batch-norm-to-conv", canonical::batch_norm_to_conv),
-      rewrite_pass("split-max-pool-3d", canonical::split_max_pool_3d),
-      rewrite_pass("expand-composites", canonical::expand_composite),
+      rewrite_pass("batch-norm-to-conv", delegate::batch_norm_to_conv),
+      rewrite_pass("split-max-pool-3d", delegate::split_max_pool_3d),
+      rewrite_pass("expand-composites", delegate::expand_composite),
+      rewrite_pass("expand-float-mod", with(options_.target, delegate::expand_float_mod)),
+      rewrite_pass("move-bool-as-bytes", delegate::move_bool_as_bytes),
       rewrite_pass("lift-1d", canonical::lift_1d),
   };
   runner_.settle(lifting + tidy, graph);
@@ -108,8 +111,8 @@ void Passes::canonicalize(Graph& graph) {
 
   // These add views that would stop that sweep.
   const List reshaping = {
-      rewrite_pass("move-axis-last", canonical::move_axis_last),
-      rewrite_pass("reduce-rank", with(options_.target, canonical::reduce_rank)),
+      rewrite_pass("move-axis-last", delegate::move_axis_last),
+      rewrite_pass("reduce-rank", with(options_.target, delegate::reduce_rank)),
   };
   runner_.settle(tidy + reshaping + spreading, graph);
 }
@@ -157,12 +160,70 @@ void Passes::legalize_encodings(Graph& graph) {
 
 namespace workarounds {
 
-static std::vector<const Workaround*> in_order() { return {}; }
+// Each runs once, so it comes after those whose results it may have to mend.
+static std::vector<const Workaround*> in_order() {
+  return {
+      // Weights
+      NPUC_WORKAROUND(flatten_block_scales),
+      NPUC_WORKAROUND(whole_blocks),
+      NPUC_WORKAROUND(odd_scales_in_float),
+      NPUC_WORKAROUND(signed_weight),
+      NPUC_WORKAROUND(widen_weight),
+      NPUC_WORKAROUND(spread_weight),
+      NPUC_WORKAROUND(raise_weight_scale),
+
+      // Ops that become other ops
+      NPUC_WORKAROUND(pad_by_joining),
+      NPUC_WORKAROUND(resize_by_gathering),
+      NPUC_WORKAROUND(resize_by_products),
+      NPUC_WORKAROUND(log_softmax_of_one),
+      NPUC_WORKAROUND(rising_hard_sigmoid),
+      NPUC_WORKAROUND(double_unit_axis),
+      NPUC_WORKAROUND(scatter_sum_in_float),
+      NPUC_WORKAROUND(integer_mod),
+      NPUC_WORKAROUND(group_norm_in_float),
+      NPUC_WORKAROUND(even_deconv_strides),
+      NPUC_WORKAROUND(pad_before_conv),
+      NPUC_WORKAROUND(pad_before_pool),
+      NPUC_WORKAROUND(pool_without_ceil_mode),
+      NPUC_WORKAROUND(short_kernels),
+      NPUC_WORKAROUND(drop_depth_stride),
+      NPUC_WORKAROUND(stride_by_slicing),
+
+      // Shapes, types and the order of operands
+      NPUC_WORKAROUND(norm_over_image),
+      NPUC_WORKAROUND(rms_norm_at_rank_3),
+      NPUC_WORKAROUND(flatten_indices),
+      NPUC_WORKAROUND(wrap_indices),
+      NPUC_WORKAROUND(int64_through_int32),
+      NPUC_WORKAROUND(reduce_long_axes_only),
+      NPUC_WORKAROUND(trim_slope),
+      NPUC_WORKAROUND(prelu_on_matrix),
+      NPUC_WORKAROUND(addend_first),
+      NPUC_WORKAROUND(signed_second_operand),
+      NPUC_WORKAROUND(slice_before_transpose),
+      NPUC_WORKAROUND(convert_before_pad),
+      NPUC_WORKAROUND(pad_last_axis_alone),
+
+      // Ranges
+      NPUC_WORKAROUND(fp16_mask),
+      NPUC_WORKAROUND(fp16_epsilon),
+      NPUC_WORKAROUND(scale_large_divisor),
+      NPUC_WORKAROUND(spread_constant),
+
+      // Ops that must not merge with their neighbours
+      NPUC_WORKAROUND(fence_gate),
+      NPUC_WORKAROUND(fence_linear),
+      NPUC_WORKAROUND(fence_convert),
+      NPUC_WORKAROUND(clip_as_max_and_min),
+      NPUC_WORKAROUND(min_bound_first),
+      NPUC_WORKAROUND(keep_lone_op_in_float),
+  };
+}
 
 }  // namespace workarounds
 
 void Passes::work_around(Graph& graph) {
-  runner_.run(rewrite_pass("pad-by-joining", with(options_.target, delegate::pad_by_joining)), graph);
   for (const Workaround* workaround : workarounds::in_order())
     runner_.run(workaround->for_target(options_.target), graph);
 }
@@ -180,6 +241,10 @@ void Passes::speed_up(Graph& graph) {
 }
 
 void Passes::lay_out(Graph& graph) {
+  const std::vector<const Workaround*> applied = workarounds::in_order();
+  for (auto last = applied.rbegin(); last != applied.rend(); ++last) {
+    if ((*last)->undo != nullptr) runner_.run((*last)->for_host(), graph);
+  }
   const Target& target = options_.target;
   const List layout =
       List{

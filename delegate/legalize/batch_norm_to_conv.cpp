@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "delegate/legalize/rewrites.h"
 #include "canonicalize/matching.h"
-#include "canonicalize/rewrites.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/weighted.h"
 
-namespace npuc::canonical {
+namespace npuc::delegate {
 namespace {
+
+using canonical::add_floats;
 
 constexpr double kLargestWeight = 127;
 constexpr double kLargestBias = 1 << 30;
@@ -69,4 +71,4 @@ RewriteResult batch_norm_to_conv(const Graph& graph, const Node& node) {
       .say("a quantized BatchNorm became a depthwise convolution");
 }
 
-}  // namespace npuc::canonical
+}  // namespace npuc::delegate

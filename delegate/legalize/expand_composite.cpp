@@ -1,12 +1,15 @@
 // An op that HTP lacks, but that ONNX defines by ops that it has, becomes those. The tensors between them are float, so
 // the result is exact up to rounding, and a quantized one becomes a float island rather than a CPU fallback.
 
+#include "delegate/legalize/rewrites.h"
 #include "canonicalize/matching.h"
-#include "canonicalize/rewrites.h"
 #include "core/ir/ops/reduction.h"
 
-namespace npuc::canonical {
+namespace npuc::delegate {
 namespace {
+
+using canonical::add_binary;
+using canonical::add_floats;
 
 using Binary = ops::Binary::Kind;
 using Reduce = ops::Reduce::Kind;
@@ -72,4 +75,4 @@ RewriteResult expand_composite(const Graph& graph, const Node& node) {
       .say("{} became its parts", node.op.label());
 }
 
-}  // namespace npuc::canonical
+}  // namespace npuc::delegate

@@ -3,13 +3,13 @@
 
 #include <utility>
 
-#include "canonicalize/rewrites.h"
+#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/sampling.h"
 
-namespace npuc::canonical {
+namespace npuc::delegate {
 namespace {
 
 Patch between_transposes(const Graph& graph, const Node& node, const Op& op, const Ints& permutation) {
@@ -84,4 +84,4 @@ RewriteResult move_axis_last(const Graph& graph, const Node& node) {
   return kNoMatch;
 }
 
-}  // namespace npuc::canonical
+}  // namespace npuc::delegate

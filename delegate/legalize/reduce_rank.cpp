@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "canonicalize/rewrites.h"
+#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/normalization.h"
@@ -14,7 +14,7 @@
 #include "delegate/target/legality.h"
 #include "quant/encodings.h"
 
-namespace npuc::canonical {
+namespace npuc::delegate {
 namespace {
 
 constexpr int64_t kRankOfAllOps = 4;
@@ -93,7 +93,26 @@ Merger of_slice(const ops::Slice& slice, const Shape& shape) {
           }};
 }
 
-std::optional<Merger> merger_of(const Op& op, const Shape& input, int64_t rank) {
+// Each axis that grows stays by itself.
+Ints keys_where(const Shape& input, const Shape& output) {
+  Ints keys(input.size(), 0);
+  for (int64_t axis = 0; axis < std::ssize(keys); ++axis) keys[axis] = input[axis] == output[axis] ? 0 : axis + 1;
+  return keys;
+}
+
+Merger of_pad(const ops::Pad& pad, const Ints& keys) {
+  return {keys, [pad](const AxisGroups& groups) {
+            ops::Pad merged{Ints(groups.count(), 0), Ints(groups.count(), 0), pad.mode, pad.value};
+            for (int64_t axis = 0; axis < std::ssize(pad.begin); ++axis) {
+              merged.begin[groups.of(axis)] += pad.begin[axis];
+              merged.end[groups.of(axis)] += pad.end[axis];
+            }
+            return Op(merged);
+          }};
+}
+
+std::optional<Merger> merger_of(const Op& op, const Shape& input, const Shape& output) {
+  const int64_t rank = std::ssize(output);
   Ints keys(rank, 0);
   const auto unchanged = [op](const AxisGroups& /*unused*/) { return op; };
   if (op.is_elementwise()) return Merger{keys, unchanged};
@@ -106,6 +125,10 @@ std::optional<Merger> merger_of(const Op& op, const Shape& input, int64_t rank) 
     return Merger{keys,
                   [shape = expand->shape](const AxisGroups& groups) { return Op(ops::Expand{groups.merge(shape)}); }};
   }
+  if (const auto* tile = op.get_if<ops::Tile>()) {
+    return Merger{keys_where(input, output), [repeats = tile->repeats](const AxisGroups& groups) { return Op(ops::Tile{groups.merge(repeats)}); }};
+  }
+  if (const auto* pad = op.get_if<ops::Pad>()) return of_pad(*pad, keys_where(input, output));
   if (const auto* slice = op.get_if<ops::Slice>()) return of_slice(*slice, input);
   if (const auto* reduce = op.get_if<ops::Reduce>()) return of_reduce(*reduce, rank);
   if (const auto* concat = op.get_if<ops::Concat>()) return along_axis(*concat, rank);
@@ -125,8 +148,8 @@ std::optional<Merger> merger_of(const Op& op, const Shape& input, int64_t rank) 
 }
 
 RewriteResult merge_axes(const Graph& graph, const Node& node, int64_t rank) {
-  const std::optional<Merger> merger = merger_of(node.op, graph.shape(node.input()), rank);
-  if (!merger) return kNoMatch;
+  const std::optional<Merger> merger = merger_of(node.op, graph.shape(node.input()), graph.shape(node.output()));
+  if (!merger) return merge_indexed_axes(graph, node);
   const size_t merged_inputs = node.op.all_inputs_alike() || node.op.is<ops::MatMul>() ? node.inputs.size() : 1;
   std::vector<Shape> shapes = {graph.shape(node.output())};
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
@@ -182,17 +205,17 @@ bool has_scales_along_an_axis(const Graph& graph, const Node& node) {
 
 RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& target) {
   const TensorType& result = graph.type(node.output());
-  if (result.rank() <= kRankOfAllOps || result.elements() == 0 || has_scales_along_an_axis(graph, node))
+  const auto is_high = [&](ValueId value) { return graph.type(value).rank() > kRankOfAllOps; };
+  const bool has_high_rank = is_high(node.output()) || std::ranges::any_of(node.inputs, is_high);
+  if (!has_high_rank || result.elements() == 0 || has_scales_along_an_axis(graph, node))
     return kNoMatch;
   // The Reshapes would take these in, and hand them back at their old rank.
   if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node) || node.op.is<ops::Reinterpret>())
     return kNoMatch;
   if (node.op.is<ops::Transpose>()) return result.rank() > kRankOfTranspose ? split_transpose(graph, node) : kNoMatch;
   const std::vector<Violation> broken = violations(target, graph, node);
-  const auto is_about_rank = [](const Violation& violation) {
-    return violation.rule.find("rank") != std::string_view::npos;
-  };
-  return std::any_of(broken.begin(), broken.end(), is_about_rank) ? merge_axes(graph, node, result.rank()) : kNoMatch;
+  const auto is_about_rank = [](const Violation& violation) { return violation.remedy == Remedy::kLowerRank; };
+  return std::ranges::any_of(broken, is_about_rank) ? merge_axes(graph, node, result.rank()) : kNoMatch;
 }
 
-}  // namespace npuc::canonical
+}  // namespace npuc::delegate

@@ -1,10 +1,10 @@
 // HTP has no 3-D max-pool. A maximum over a box is the maximum over depth of the maxima over height and width, and each
 // of those is a 2-D pool on a reshaped tensor. Exact.
 
-#include "canonicalize/rewrites.h"
+#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/pool.h"
 
-namespace npuc::canonical {
+namespace npuc::delegate {
 
 RewriteResult split_max_pool_3d(const Graph& graph, const Node& node) {
   const auto* pool = node.op.get_if<ops::Pool>();
@@ -29,4 +29,4 @@ RewriteResult split_max_pool_3d(const Graph& graph, const Node& node) {
   return patch.replace(node.output(), patch.reshape(value, out)).say("3-D MaxPool became two 2-D ones");
 }
 
-}  // namespace npuc::canonical
+}  // namespace npuc::delegate

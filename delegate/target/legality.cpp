@@ -1,5 +1,6 @@
 #include "delegate/target/legality.h"
 
+#include <algorithm>
 #include <map>
 
 #include "delegate/target/rule.h"
@@ -30,10 +31,16 @@ std::vector<Violation> violations(const Target& target, const Graph& graph, cons
   std::vector<Violation> broken;
   for (const Rule* rule : rules_for(candidate.label)) {
     if (Finding found = rule->check(candidate)) {
-      broken.push_back({rule->id, rule->requirement, std::move(*found), rule->advice});
+      broken.push_back({rule->id, rule->requirement, std::move(*found), rule->advice, rule->remedy});
     }
   }
   return broken;
+}
+
+bool needs_workaround(const Target& target, const Graph& graph, const Node& node) {
+  const std::vector<Violation> broken = violations(target, graph, node);
+  const auto has_workaround = [](const Violation& violation) { return violation.remedy == Remedy::kWorkaround; };
+  return !broken.empty() && std::ranges::all_of(broken, has_workaround);
 }
 
 bool has_only_a_float_kernel(const Graph& graph, const Node& node) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/ir/graph.h"
+#include "delegate/target/legality.h"
 #include "delegate/target/op_support.h"
 #include "delegate/target/target.h"
 
@@ -55,6 +56,7 @@ struct Rule {
   std::string_view requirement;
   std::string_view advice;
   Finding (*check)(const Candidate&);
+  Remedy remedy = Remedy::kNone;
 
   bool applies_to(std::string_view label) const;
 };

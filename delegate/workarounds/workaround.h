@@ -15,12 +15,23 @@ struct Workaround {
   RewriteResult (*rewrite)(const Graph& graph, const Node& node, const Target& target);
   Pass::Role role = Pass::Role::kOptional;
 
+  // For a form that would slow the host: the rewrite back. It is applied to the host's graph alone, wherever the form
+  // is found, so it must keep every bit.
+  RewriteResult (*undo)(const Graph& graph, const Node& node) = nullptr;
+
   // It leaves alone the nodes that are pinned to the CPU.
   Pass for_target(const Target& target) const {
     const auto on_npu = [rewrite = rewrite, target](const Graph& graph, const Node& node) -> RewriteResult {
       return node.cpu_reason.empty() ? rewrite(graph, node, target) : kNoMatch;
     };
     return rewrite_pass(name, on_npu, role);
+  }
+
+  Pass for_host() const {
+    const auto on_npu = [undo = undo](const Graph& graph, const Node& node) -> RewriteResult {
+      return node.cpu_reason.empty() ? undo(graph, node) : kNoMatch;
+    };
+    return rewrite_pass("undo-workarounds", on_npu);
   }
 };
 

@@ -8,6 +8,7 @@
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/text.h"
+#include "quant/block_scales.h"
 #include "quant/calibrate/aimet.h"
 
 namespace npuc::calibrate {
@@ -218,7 +219,7 @@ Dequantized split_off_encodings(const Graph& graph, const std::string& version) 
     root["activation_encodings"] = root["param_encodings"] = version == "1.0.0" ? Json::array() : Json::object();
   }
   for (Entry& entry : copy.entries()) {
-    entry.type = with_one_tap(entry.type);
+    entry.type = quant::with_two_levels(with_one_tap(entry.type));
     if (version == "2.0.0") {
       root["encodings"].push_back(entry_2_0(entry));
     } else if (Json& list = root[entry.is_parameter ? "param_encodings" : "activation_encodings"]; list.is_array()) {

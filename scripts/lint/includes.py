@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "canonicalize": REWRITES | {"quant", "runtime/kernels"},
     "quant": REWRITES,
     "quant/calibrate": VALIDATE | {"validate"},
-    "delegate": REWRITES | {"quant", "canonicalize"},
+    "delegate": REWRITES | {"quant", "canonicalize", "runtime/kernels"},
     "delegate/target": BASE,
     "serializer/context": BASE,
     "serializer/onnx": BASE | {"frontend"},

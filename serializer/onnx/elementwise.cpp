@@ -16,41 +16,12 @@ Names write_unary(const ops::Unary& op, GraphWriter& w) {
   return {w.emit(std::string(op.label()), w.inputs(), attributes)};
 }
 
-// HTP takes 16-bit slopes only on the last axis. On a matrix they stay there when ONNX Runtime moves Transposes.
-bool needs_matrix_form(const GraphWriter& w) {
-  const TensorType& input = w.input_type();
-  const TensorType& slope = w.input_type(1);
-  const std::optional<Encoding>& result = w.output_type().encoding;
-  return slope.encoding && size_of(slope.dtype) == 2 && slope.rank() == 1 && slope.elements() > 1 && input.rank() > 2 &&
-         input.shape == w.output_type().shape && input.encoding && input.encoding->is_per_tensor() && result &&
-         result->is_per_tensor() && result->round_trips();
-}
-
-std::string write_prelu_on_matrix(GraphWriter& w) {
-  const TensorType& output = w.output_type();
-  const TensorType matrix{
-      output.dtype, {output.elements() / output.shape.back(), output.shape.back()}, output.encoding};
-  const std::string x = write_inner_reshape(w, w.input(), w.input_type(), matrix.shape);
-  return write_reshape(w, w.requantize(w.emit("PRelu", {x, w.input(1)}), matrix), matrix.shape, output.shape);
-}
-
-// At 16 bits, HTP merges Min(x, constant) and a later Max(x, constant) into a wrong clamp, even across a Transpose. It
-// leaves alone a Min whose constant comes first.
-Names bound_first_at_16_bits(std::string x, std::string bound, const TensorType& result) {
-  if (result.encoding && size_of(result.dtype) == 2) return {std::move(bound), std::move(x)};
-  return {std::move(x), std::move(bound)};
-}
-
 Names write_binary(const ops::Binary& op, GraphWriter& w) {
   using enum ops::Binary::Kind;
-  if (op.kind == kPrelu && needs_matrix_form(w)) return {write_prelu_on_matrix(w)};
   Names inputs = w.inputs();
   switch (op.kind) {
     case kFMod:
       return {w.emit("Mod", inputs, {{"fmod", int64_t{1}}})};
-    case kMin:
-      if (w.constant_input(1) == nullptr || w.input_type(1).elements() > 1) break;
-      return {w.emit("Min", bound_first_at_16_bits(inputs[0], inputs[1], w.output_type()))};
     case kNotEqual:
       return {w.emit("Not", {w.emit("Equal", inputs)})};
     case kGreaterEqual:
@@ -72,34 +43,16 @@ Names write_binary(const ops::Binary& op, GraphWriter& w) {
   return {w.emit(std::string(op.label()), inputs)};
 }
 
-// Real values that come straight from the input's DQ, and go to the output's Q. ONNX Runtime merges Q, DQ, Q, DQ of one
-// type into a pair with an encoding of its own making, after which HTP misreads the next op's bias. A Max with the
-// lowest value changes nothing, and keeps the pairs apart.
-std::string kept_apart(GraphWriter& w, const std::string& x) {
-  const std::optional<Encoding>& from = w.input_type().encoding;
-  const std::optional<Encoding>& to = w.output_type().encoding;
-  if (!from || !to || from == to || from->dtype != to->dtype || w.constant_input(0) != nullptr) return x;
-  if (!from->is_per_tensor() || !to->is_per_tensor() || !to->round_trips() || size_of(to->dtype) > 2) return x;
-  return w.emit("Max", {x, w.constant(Tensor::from_integers({to->dtype, {}, to}, Ints{to->min()}))});
-}
-
-Names write_clamp_op(const ops::Clamp& op, GraphWriter& w) {
-  const std::string x = w.input();
-  const std::string clamped = write_clamp(w, x, op.bounds, w.output_type(), w.input_type().encoding);
-  return {clamped == x ? kept_apart(w, x) : clamped};
-}
+Names write_clamp_op(const ops::Clamp& op, GraphWriter& w) { return {write_clamp(w, w.input(), op.bounds)}; }
 
 Names write_select(const ops::Select& /*unused*/, GraphWriter& w) { return {w.emit("Where", w.inputs())}; }
 
-Names write_convert(const ops::Convert& /*unused*/, GraphWriter& w) { return {kept_apart(w, w.input())}; }
+Names write_convert(const ops::Convert& /*unused*/, GraphWriter& w) { return {w.input()}; }
 
 Names write_reinterpret(const ops::Reinterpret& /*unused*/, GraphWriter& w) { return {w.stored_input()}; }
 
 Names write_cast(const ops::Cast& op, GraphWriter& w) {
-  const DataType from = w.input_type().dtype;
-  const bool needs_step =
-      (from == DataType::kBool || from == DataType::kUInt8) && op.to == DataType::kInt64;  // HTP lacks those.
-  return {w.cast(needs_step ? w.cast(w.input(), DataType::kInt32) : w.input(), op.to)};
+  return {w.cast(w.input(), op.to)};
 }
 
 bool has_scalar_parameters(const GraphWriter& w) { return w.input_type(1).rank() == 0 && w.input_type(2).rank() == 0; }
@@ -126,41 +79,13 @@ Names write_dynamic_quantize(const ops::DynamicQuantizeLinear& /*unused*/, Graph
   return w.emit_all("DynamicQuantizeLinear", w.inputs(), 3);
 }
 
-// A bound that is left out of a Clip is the largest finite number, which would turn an infinity into that. At rank 5
-// HTP has no float Max or Min, so there the infinite bound is written out.
-std::string write_float_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds, int64_t rank) {
-  if (bounds == ops::Bounds::relu()) return w.emit("Relu", {x});
-  if (rank < 5 && bounds.max == ops::Bounds::kInfinity) return w.emit("Max", {x, w.scalar(bounds.min)});
-  if (rank < 5 && bounds.min == -ops::Bounds::kInfinity) return w.emit("Min", {x, w.scalar(bounds.max)});
-  return w.emit("Clip", {x, w.scalar(bounds.min), w.scalar(bounds.max)});
-}
-
 }  // namespace
 
-// HTP miscomputes a quantized Clip, so each side that matters is a Max or a Min with the quantized bound. That is
-// exact, since quantizing keeps order.
-std::string write_clamp(GraphWriter& w, std::string x, const ops::Bounds& bounds, const TensorType& type,
-                        const std::optional<Encoding>& unclamped) {
+// An infinite bound is written out. One that is left out is the largest finite number, and would clip an infinity.
+std::string write_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds) {
   if (bounds.is_unbounded()) return x;
-  if (!type.encoding || !type.encoding->is_per_tensor() || !type.encoding->round_trips()) {
-    return write_float_clamp(w, x, bounds, type.rank());
-  }
-  const Encoding& encoding = *type.encoding;
-  bool is_closed = unclamped.has_value();  // Whether `x` comes out of a DQ.
-  const auto apply = [&](const std::string& op_type, float bound) {
-    if (!is_closed) x = w.requantize(x, type);
-    const bool is_relu = bounds == ops::Bounds::relu() && (!is_closed || unclamped == encoding);
-    if (is_relu) {
-      x = w.emit("Relu", {x});
-    } else {
-      const std::string limit = w.constant(Tensor::from_floats({type.dtype, {}, encoding}, {&bound, 1}));
-      x = w.emit(op_type, op_type == "Min" ? bound_first_at_16_bits(x, limit, type) : Names{x, limit});
-    }
-    is_closed = false;
-  };
-  if (encoding.quantize(bounds.min) > encoding.min()) apply("Max", bounds.min);
-  if (encoding.quantize(bounds.max) < encoding.max()) apply("Min", bounds.max);
-  return x;
+  if (bounds == ops::Bounds::relu()) return w.emit("Relu", {x});
+  return w.emit("Clip", {x, w.scalar(bounds.min), w.scalar(bounds.max)});
 }
 
 void add_elementwise_exporters(Exporters& table) {

@@ -1,10 +1,11 @@
 #include "serializer/onnx/export.h"
 
+#include <algorithm>
+
 #include "core/ir/naming.h"
+#include "core/ir/ops/normalization.h"
 #include "frontend/file/writer.h"
 #include "serializer/onnx/exporters.h"
-#include "serializer/onnx/provider_forms.h"
-#include "serializer/onnx/workarounds.h"
 
 namespace npuc {
 namespace frontend {
@@ -23,10 +24,22 @@ const Exporters& all_exporters() {
 
 namespace {
 
-constexpr int64_t kExportedIrVersion = 10;  // The one that came with opset 21.
+// An opset, and the IR version that came with it.
+struct Versions {
+  int64_t opset;
+  int64_t ir;
+};
+
+// More tools read opset 21. RMSNormalization came with 23, and its parts would square large values in fp16.
+Versions versions_for(const Graph& graph) {
+  const auto is_rms_norm = [&](NodeId id) {
+    const auto* norm = graph.node(id).op.get_if<ops::LayerNorm>();
+    return norm != nullptr && norm->rms;
+  };
+  return std::ranges::any_of(graph.sorted_nodes(), is_rms_norm) ? Versions{23, 11} : Versions{21, 10};
+}
 
 Model to_model(Graph graph) {
-  put_in_provider_forms(graph);
   name_values(graph);
   GraphWriter writer(graph);
   for (const NodeId id : graph.sorted_nodes()) {
@@ -39,7 +52,8 @@ Model to_model(Graph graph) {
       fail("cannot write {} as ONNX: {}", describe(node), error.what());
     }
   }
-  return {kExportedIrVersion, {{"", kExportedOpset}}, std::move(writer).finish(), {}, {}, graph.metadata};
+  const Versions versions = versions_for(graph);
+  return {versions.ir, {{"", versions.opset}}, std::move(writer).finish(), {}, {}, graph.metadata};
 }
 
 }  // namespace
@@ -49,10 +63,6 @@ void export_onnx(const Graph& graph, OutputFiles& files, const std::string& path
   frontend::write_model(frontend::to_model(graph), files, path);
 }
 
-void export_for_device(Graph graph, OutputFiles& files, const std::string& path) {
-  frontend::work_around_htp_faults(graph);
-  frontend::write_model(frontend::to_model(std::move(graph)), files, path);
-}
 
 std::string export_onnx(const Graph& graph) { return frontend::serialize_model(frontend::to_model(graph)); }
 

@@ -4,10 +4,10 @@
 #include "core/ir/ops/bounds.h"
 #include "serializer/onnx/graph_writer.h"
 
-// An exporter writes one IR op as ONNX nodes of opset 21, and gives the names of its results.
+// An exporter writes one IR op as the ONNX op that means the same, or as several where ONNX has none, and gives the names
+// of its results. What Qualcomm's compiler needs beyond that is in the graph already: see delegate/workarounds/.
 namespace npuc::frontend {
 
-inline constexpr int64_t kExportedOpset = 21;
 
 using Exporters = OpTable<Names(GraphWriter&)>;
 
@@ -19,9 +19,7 @@ void add_reduction_exporters(Exporters& table);
 void add_sampling_exporters(Exporters& table);
 void add_weighted_exporters(Exporters& table);
 
-// Clamps a real result that is about to be stored under `type`. `unclamped` is how `x` is stored, if it is.
-std::string write_clamp(GraphWriter& w, std::string x, const ops::Bounds& bounds, const TensorType& type,
-                        const std::optional<Encoding>& unclamped);
+std::string write_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds);
 
 // As Squeeze or Unsqueeze if it only drops or adds axes of size 1, and as nothing if the shapes are equal.
 std::string write_reshape(GraphWriter& w, const std::string& x, const Shape& from, const Shape& to);

@@ -2,6 +2,11 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/weighted.h"
+
 namespace npuc::frontend {
 namespace {
 
@@ -11,8 +16,6 @@ bool is_quantization(const OnnxNode& node) {
 
 // Opset 21 has 4-bit types and no 2-bit ones.
 int packed_width(const TensorType& type) {
-  // Qualcomm's compiler refuses a 4-bit weight of one output channel.
-  if (type.encoding && type.encoding->is_per_axis() && type.encoding->scale.size() == 1) return 0;
   return type.encoding && type.encoding->bits <= 4 && size_of(type.dtype) == 1 ? 4 : 0;
 }
 
@@ -31,11 +34,16 @@ Tensor zero_point_column(const Encoding& encoding, const Shape& data) {
   return Tensor::of(encoding.scale_shape(data), encoding.zero_point);
 }
 
-// The copies and Converts that a rewrite puts around an op have that op's source, and must not take its name.
-int claim_to_name(const Node& node) {
-  if (node.op.name() == "Convert") return 0;
-  if (node.op.name() == "Reshape" || node.op.name() == "Transpose") return 1;
-  return node.op.selects_values() ? 2 : 3;
+// The ops that a rewrite puts around another have its source, and must not take its name. The one that writes a tensor
+// of the user's model is most likely the op itself, unless there is a product.
+int claim_to_name(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Convert>()) return 0;
+  if (node.op.is<ops::Reshape>() || node.op.is<ops::Transpose>()) return 1;
+  if (ops::is_weighted(node.op) || node.op.is<ops::MatMul>()) return 6;
+  const auto* binary = node.op.get_if<ops::Binary>();
+  if (binary != nullptr && (binary->kind == ops::Binary::Kind::kMax || binary->kind == ops::Binary::Kind::kMin))
+    return 2;  // Often it stands for a Convert.
+  return (node.op.selects_values() ? 2 : 3) + (graph.origins(node.output()).empty() ? 0 : 2);
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ GraphWriter::GraphWriter(const Graph& graph) : graph_(graph) {
     const Node& node = graph.node(id);
     if (node.sources.empty()) continue;
     int& best = best_claims_[node.sources[0]];
-    best = std::max(best, claim_to_name(node));
+    best = std::max(best, claim_to_name(graph, node));
   }
   const auto declare = [&](const Port& port) {
     return ValueInfo::of(port.name, element_type_of(graph.type(port.value).dtype), graph.shape(port.value));
@@ -137,7 +145,7 @@ void GraphWriter::name_nodes_after_sources() {
   const auto main = std::max_element(nodes.begin(), nodes.end(),
                                      [&](const OnnxNode& a, const OnnxNode& b) { return weight(a) < weight(b); });
   const std::string source = node_->sources.empty() ? std::string(node_->op.label()) : node_->sources[0];
-  const bool yields = claim_to_name(*node_) < best_claims_[source];
+  const bool yields = claim_to_name(graph_, *node_) < best_claims_[source];
   for (auto node = nodes.begin(); node != nodes.end(); ++node) {
     node->name = node_names_.make(node == main && !yields ? source : source + "/" + node->op_type);
   }

@@ -33,13 +33,7 @@ Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
 
 Names write_transpose(const ops::Transpose& op, GraphWriter& w) {
   if (op.permutation.empty()) return {w.input()};
-  const TensorType& result = w.output_type();
-  if (result.dtype != DataType::kInt64 || result.rank() > 4 || result.elements() == 0)
-    return {w.emit("Transpose", w.inputs(), {{"perm", op.permutation}})};
-  // HTP transposes only int32. Without the Reshapes, ONNX Runtime would move the Transpose past the second Cast.
-  const std::string narrow = w.emit("Transpose", {w.cast(w.input(), DataType::kInt32)}, {{"perm", op.permutation}});
-  const Shape flat = {result.elements()};
-  return {write_reshape(w, w.cast(write_reshape(w, narrow, result.shape, flat), DataType::kInt64), flat, result.shape)};
+  return {w.emit("Transpose", w.inputs(), {{"perm", op.permutation}})};
 }
 
 Names write_concat(const ops::Concat& op, GraphWriter& w) {
@@ -125,12 +119,7 @@ Names inputs_with_int64_indices(GraphWriter& w) {
 }
 
 Names write_gather_nd(const ops::GatherNd& op, GraphWriter& w) {
-  Names inputs = inputs_with_int64_indices(w);
-  // HTP gathers only int32. On the NPU, the values must fit that anyway.
-  const bool narrows = w.input_type().dtype == DataType::kInt64 && w.input_type().rank() <= 5 && op.batch_dims == 0;
-  if (narrows) inputs[0] = w.cast(inputs[0], DataType::kInt32);
-  const std::string result = w.emit("GatherND", inputs, {{"batch_dims", op.batch_dims}});
-  return {narrows ? w.cast(result, DataType::kInt64) : result};
+  return {w.emit("GatherND", inputs_with_int64_indices(w), {{"batch_dims", op.batch_dims}})};
 }
 
 Names write_scatter_elements(const ops::ScatterElements& op, GraphWriter& w) {

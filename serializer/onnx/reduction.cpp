@@ -47,34 +47,18 @@ Names write_group_norm(const ops::GroupNorm& op, GraphWriter& w) {
   const Shape& shape = w.input_type().shape;
   const Attributes epsilon = {{"epsilon", op.epsilon}};
   if (shape.size() > 2 && op.groups == shape[1]) return {w.emit("InstanceNormalization", w.inputs(), epsilon)};
-  if (shape.size() > 2 && !w.input_type().encoding && !w.output_type().encoding) {
-    return {w.emit("GroupNormalization", w.inputs(), {epsilon[0], {"num_groups", op.groups}})};
-  }
-  // HTP refuses a quantized GroupNormalization. The parts are in float, since no encoding of theirs would be exact.
-  const Shape grouped = {shape[0], op.groups, element_count(std::span(shape).subspan(1)) / op.groups};
-  const std::string groups = write_inner_reshape(w, w.input(), w.input_type(), grouped);
-  const auto each_group = [&](float value) { return w.floats(std::vector(op.groups, value)); };
-  const std::string normalized = w.emit("InstanceNormalization", {groups, each_group(1), each_group(0)}, epsilon);
-  Shape column(shape.size() - 1, 1);
-  column[0] = shape[1];
-  const auto parameter = [&](size_t index) {
-    const Tensor* known = w.constant_input(index);
-    return known != nullptr ? w.constant(Tensor::of(column, known->to_floats()))
-                            : write_reshape(w, w.input(index), {shape[1]}, column);
-  };
-  const std::string scaled = w.emit("Mul", {write_reshape(w, normalized, grouped, shape), parameter(1)});
-  return {w.emit("Add", {scaled, parameter(2)})};
+  const Attributes attributes = {epsilon[0], {"num_groups", op.groups}};
+  if (shape.size() > 2) return {w.emit("GroupNormalization", w.inputs(), attributes)};
+
+  const Shape line = {shape[0], shape[1], 1};  // ONNX needs a spatial axis.
+  const Names inputs = {write_inner_reshape(w, w.input(), w.input_type(), line), w.input(1), w.input(2)};
+  return {write_reshape(w, w.emit("GroupNormalization", inputs, attributes), line, shape)};
 }
 
 Names write_layer_norm(const ops::LayerNorm& op, GraphWriter& w) {
-  if (!op.rms) return {w.emit("LayerNormalization", w.inputs(), {{"axis", op.axis}, {"epsilon", op.epsilon}})};
-  // RMSNormalization came with opset 23. These are the parts that exporters write and runtimes fuse.
-  const Ints all = identity_permutation(w.input_type().rank());
-  const std::string x = w.input();
-  const std::string squares = w.emit("Pow", {x, w.scalar(2)});
-  const std::string mean = w.emit("ReduceMean", {squares, w.ints({all.begin() + op.axis, all.end()})});
-  const std::string root = w.emit("Sqrt", {w.emit("Add", {mean, w.scalar(op.epsilon)})});
-  const std::string scaled = w.emit("Mul", {w.emit("Div", {x, root}), w.input(1)});
+  const Attributes attributes = {{"axis", op.axis}, {"epsilon", op.epsilon}};
+  if (!op.rms) return {w.emit("LayerNormalization", w.inputs(), attributes)};
+  const std::string scaled = w.emit("RMSNormalization", {w.input(), w.input(1)}, attributes);
   return {w.input_count() > 2 ? w.emit("Add", {scaled, w.input(2)}) : scaled};
 }
 

@@ -44,16 +44,24 @@ std::string write_integer_conv(GraphWriter& w, const Attributes& attributes) {
   return w.emit("Add", {sum, write_reshape(w, w.input(2), {column[0]}, column)});
 }
 
+// The QuantizeLinear after the op may be all that its clamp needs.
+std::string write_fused_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds) {
+  const std::optional<Encoding>& encoding = w.output_type().encoding;
+  const bool saturates = encoding && encoding->is_movable() && encoding->quantize(bounds.min) == encoding->min() &&
+                         encoding->quantize(bounds.max) == encoding->max();
+  return saturates ? x : write_clamp(w, x, bounds);
+}
+
 Names write_conv(const ops::Conv& op, GraphWriter& w) {
   const Attributes attributes = convolution_attributes(w, op.window, op.groups);
   if (w.output_type().real().dtype == DataType::kInt32) return {write_integer_conv(w, attributes)};
-  return {write_clamp(w, w.emit("Conv", w.inputs(), attributes), op.clamp, w.output_type(), {})};
+  return {write_fused_clamp(w, w.emit("Conv", w.inputs(), attributes), op.clamp)};
 }
 
 Names write_conv_transpose(const ops::ConvTranspose& op, GraphWriter& w) {
   Attributes attributes = convolution_attributes(w, op.window, op.groups);
   attributes.push_back({"output_padding", op.output_padding});
-  return {write_clamp(w, w.emit("ConvTranspose", w.inputs(), attributes), op.clamp, w.output_type(), {})};
+  return {write_fused_clamp(w, w.emit("ConvTranspose", w.inputs(), attributes), op.clamp)};
 }
 
 Names write_fully_connected(const ops::FullyConnected& op, GraphWriter& w) {
@@ -66,7 +74,7 @@ Names write_fully_connected(const ops::FullyConnected& op, GraphWriter& w) {
   TensorType flat{output.dtype, {rows, output.shape.back()}};
   if (output.encoding && output.encoding->round_trips())
     flat.encoding = reshaped(*output.encoding, output.shape, flat.shape);
-  const std::string product = write_clamp(w, w.emit("Gemm", inputs, {{"transB", int64_t{1}}}), op.clamp, flat, {});
+  const std::string product = write_fused_clamp(w, w.emit("Gemm", inputs, {{"transB", int64_t{1}}}), op.clamp);
   if (output.rank() == 2) return {product};
   return {write_reshape(w, w.requantize(product, flat), flat.shape, output.shape)};
 }
@@ -81,44 +89,17 @@ Names write_matmul(const ops::MatMul& op, GraphWriter& w) {
   return {w.emit("MatMul", {operand(0, op.transpose_a), operand(1, op.transpose_b)})};
 }
 
-// HTP miscomputes ceil_mode, so what it adds is written as padding, which must not count towards an average.
-ops::Pool without_ceil_mode(ops::Pool pool, GraphWriter& w, std::string& x) {
-  const ops::Pool given = pool;
-  const TensorType& input = w.input_type();
-  pool.ceil_mode = false;
-  pool.window = given.window_without_ceil_mode({input.shape.begin() + 2, input.shape.end()});
-  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
-    // ONNX Runtime refuses that, and only a dilated pool can need it.
-    if (pool.window.pads_end[axis] >= pool.kernel[axis]) return given;
-  }
-  if (!pool.count_include_pad || pool.window == given.window) return pool;
-
-  pool.count_include_pad = false;
-  if (!given.window.is_padded()) return pool;
-  TensorType padded =
-      input.encoding && input.encoding->is_per_tensor() && input.encoding->round_trips() ? input : input.real();
-  for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
-    padded.shape[axis + 2] += given.window.pads_begin[axis] + given.window.pads_end[axis];
-    pool.window.pads_begin[axis] = 0;
-    pool.window.pads_end[axis] -= given.window.pads_end[axis];
-  }
-  const Ints pads = joined(joined({0, 0}, given.window.pads_begin), joined({0, 0}, given.window.pads_end));
-  x = w.requantize(w.emit("Pad", {x, w.ints(pads)}), padded);
-  return pool;
-}
-
-Names write_pool(const ops::Pool& op, GraphWriter& w) {
+Names write_pool(const ops::Pool& pool, GraphWriter& w) {
   using enum ops::Pool::Kind;
-  std::string x = w.input();
+  const std::string x = w.input();
   const Shape& shape = w.input_type().shape;
-  if (op.kind == kAverage && op.kernel == Shape(shape.begin() + 2, shape.end()) && !op.window.is_padded() &&
-      !op.window.is_dilated()) {
+  if (pool.kind == kAverage && pool.kernel == Shape(shape.begin() + 2, shape.end()) && !pool.window.is_padded() &&
+      !pool.window.is_dilated()) {
     return {w.emit("GlobalAveragePool", {x})};
   }
-  const ops::Pool pool = op.ceil_mode ? without_ceil_mode(op, w, x) : op;
   Attributes attributes = window_attributes(pool.window, pool.kernel);
-  if (pool.kind == kAverage && !pool.window.is_padded() && !pool.window.is_dilated()) {
-    // With `pads`, ONNX Runtime would fuse a Pad into the pool, where HTP miscomputes it.
+  if (pool.kind == kAverage && !pool.window.is_padded() && !pool.window.is_dilated() && !pool.ceil_mode) {
+    // Of the two ways to say "no padding", this one keeps ONNX Runtime from folding a Pad into the pool.
     std::erase_if(attributes, [](const OnnxAttribute& attribute) { return attribute.name == "pads"; });
     attributes.push_back({"auto_pad", std::string("VALID")});
   }

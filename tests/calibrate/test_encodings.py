@@ -138,7 +138,9 @@ def test_an_encoding_that_htp_forces_is_a_reported_repair(bench):
     ]
     result = b.quantize("--encodings", write(b, {"encodings": entries}), data=False)
 
-    assert [decision["kind"] for decision in result.report["decisions"]] == ["repair"]
+    assert [decision["topic"] for decision in result.report["decisions"] if decision["kind"] == "repair"] == [
+        "fixed-output"
+    ]
     assert result.tensor("sigmoid_0")["encoding"]["scale"] == [1 / 65536]
 
 

@@ -57,7 +57,7 @@ def test_lpbq_is_emitted_with_one_level_of_scales(bench, npuc, tmp_path):
         computed = {node.output[0] for node in nodes}
         return sum(node.op_type == "DequantizeLinear" and node.input[1] in computed for node in nodes)
 
-    assert (computed_scales(quantized), computed_scales(legal)) == (2, 0)
+    assert (computed_scales(quantized), computed_scales(legal)) == (0, 0)
     assert np.array_equal(*(b.results(path)[b.outputs[0]] for path in (quantized, legal)))
 
 

@@ -192,6 +192,7 @@ QUANTIZED = {
 
 # Where these are quantized, they become a float island.
 ISLANDS = {
+    "Resize.antialias": resize(0.5, 0.5, mode="linear", antialias=1),
     "STFT": lambda n: n.op("STFT", n.input(1, 40, 1), n.const(4, np.int64), n.operand(np.hanning(8))),
     **{f"{op}.many": many(op) for op in ("Sum", "Mean")},
     "ReduceL2": on("ReduceL2", ints=[(1,)]),
@@ -224,7 +225,6 @@ ON_THE_CPU = {
     "Pad.wrap_twice": moved("Pad", ints=[(0, 0, 0, 0, 0, 7)], mode="wrap"),
     "Trilu": moved("Trilu"),
     "AveragePool.dilated": on("AveragePool", *IMAGE, kernel_shape=[2, 2], dilations=[2, 2]),
-    "Resize.antialias": resize(0.5, 0.5, mode="linear", antialias=1),
     "GridSample.cubic": lambda n: n.op("GridSample", n.input(*IMAGE), unit(n, 1, 3, 3, 2), mode="cubic"),
 }
 
@@ -238,7 +238,7 @@ GRAPHS = QUANTIZED | ISLANDS | PLAIN | ON_THE_CPU
 def test_op(bench, seed, name, flavour):
     net, model = build(GRAPHS[name], FLAVOURS[flavour], seed)
     expected = evaluate(model, net.feeds)
-    on_the_cpu = name in ON_THE_CPU or (name, flavour) == ("LRN", "u16")  # Qualcomm's compiler refuses that one.
+    on_the_cpu = name in ON_THE_CPU
     repairs = bench.compile(model, "--emit-onnx", bench.legal, *([] if on_the_cpu else ["--strict"]))
 
     steps = 8 if "Repaired" in repairs else 1
@@ -247,7 +247,7 @@ def test_op(bench, seed, name, flavour):
     graph = bench.graph()
     ops = [op for partition in graph["partitions"] for op in partition["ops"]]
     assert any(op.get("reason") for op in ops) == on_the_cpu
-    if name in QUANTIZED and flavour != "float":
+    if name in QUANTIZED and flavour != "float" and (name, flavour) != ("LRN", "u16"):  # HTP has no 16-bit LRN.
         in_float = [op["type"] for op in ops if graph["tensors"][op["outputs"][0]]["dtype"] == "float32"]
         assert set(in_float) <= {"Dequantize"}
 

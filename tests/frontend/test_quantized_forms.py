@@ -152,9 +152,9 @@ def test_lpbq_weights_are_on_the_npu_from_v69(bench):
 
 
 def test_weights_with_a_float_scale_for_each_block(bench):
-    dequantize = "wd = DequantizeLinear <axis = 0, block_size = 12> (w, ws)"
-    bench.matches(linear_with_int4(bench, dequantize, ws=np.abs(bench.random(3, 4, scale=0.1))), atol=1.1e-3)
-    assert weight_encoding(bench)["block_size"] == 12
+    dequantize = "wd = DequantizeLinear <axis = 0, block_size = 16> (w, ws)"
+    bench.matches(linear_with_int4(bench, dequantize, ws=np.abs(bench.random(2, 4, scale=0.1))), atol=1.1e-3)
+    assert weight_encoding(bench)["block_size"] == 16
 
 
 def test_onnx_runtimes_own_pair(bench):

@@ -93,13 +93,14 @@ TEST(Advice, WarnsOfAConstantThatHalfCannotHold) {
   EXPECT_EQ(with_mask(-65504), "");
 }
 
-TEST(Advice, WarnsOfAnEpsilonThatHalfCannotHold) {
-  const auto with_epsilon = [](float epsilon) {
+TEST(Advice, WarnsOfAnEpsilonThatAnEncodingCannotHold) {
+  const auto with_scale = [](float scale) {
     GraphBuilder b;
-    return warnings(b.finish({b.op(ops::LayerNorm{.axis = 1, .epsilon = epsilon}, {b.input({2, 8}), b.random({8})})}));
+    const ValueId epsilon = b.constant({}, {1e-4F}, u16(1e-5F, 0));
+    return warnings(b.finish({b.op(ops::Binary{}, {b.input({2, 8}, u16(scale, 0)), epsilon}, u16(scale, 0))}));
   };
-  EXPECT_THAT(with_epsilon(1e-12F), HasSubstr("rounds to zero"));
-  EXPECT_EQ(with_epsilon(1e-5F), "");
+  EXPECT_THAT(with_scale(1e-3F), HasSubstr("rounds to zero"));
+  EXPECT_EQ(with_scale(1e-5F), "");
 }
 
 }  // namespace

@@ -93,13 +93,13 @@ TEST(RepairFixedOutput, WidensTheRangeOfA16BitLog) {
   EXPECT_EQ(log_encoding(u16(1e-4F, 30000)), u16(1e-4F, 30000));
 }
 
-TEST(SplitMixedOp, AnOpOfOneOperandIsNoIsland) {
+TEST(SplitMixedOp, AnOpWithNoKernelAtItsWidthIsAnIsland) {
   const auto ops_at = [](const Encoding& encoding) {
     GraphBuilder b;
     return legalized(b.finish({b.op(ops::Lrn{3}, {b.input({1, 4, 2, 2}, encoding)}, encoding)})).ops();
   };
   EXPECT_EQ(ops_at(u8()), "Quantize Lrn Dequantize");
-  EXPECT_EQ(ops_at(u16()), "Quantize Lrn Dequantize");
+  EXPECT_EQ(ops_at(u16()), "Quantize Dequantize Lrn Quantize Dequantize");
 }
 
 TEST(UnsignedActivations, NeedNoConvertAndSpareTheWeights) {

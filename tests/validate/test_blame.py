@@ -140,9 +140,9 @@ def test_fp16_overflow(report):
     assert square["saturated"] == pytest.approx(np.mean(data["x"] ** 2 >= 65520))
 
 
-def test_a_mask_overflows_fp16(report):
+def test_a_mask_past_fp16_is_repaired(report):
     model, data = attention(-3.4e38)
-    assert first(report(model, model, data, "--precision", "fp16")) == ("mask", "fp16 overflow")
+    assert report(model, model, data, "--precision", "fp16")["outputs"]["weights"]["sqnr_db"] > 55
 
 
 def test_the_float_model_again_has_nothing_to_blame(report):

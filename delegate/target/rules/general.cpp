@@ -11,6 +11,7 @@ namespace npuc {
 namespace {
 
 constexpr int64_t kHighestRank = 5;
+constexpr int kHighestRankOfCastToBool = 4;
 
 int max_rank(const Candidate& c) { return find_support(c.label)->max_rank(c.arithmetic); }
 
@@ -29,6 +30,7 @@ Finding excess_rank(const Candidate& c) {
   if (c.label == "Gather" && rank <= kHighestRank) rank = std::min(c.input().rank(), c.output().rank());
   int limit = max_rank(c);
   if (limit == 0 && c.is_quantized()) limit = find_support(c.label)->max_rank(Arithmetic::kFloat);  // It will be float.
+  if (c.label == "Cast" && c.output().dtype == DataType::kBool) limit = std::min(limit, kHighestRankOfCastToBool);
   return found_if(limit > 0 && rank > limit, "rank {}, and {} {} stops at {}", rank, name_of(c.arithmetic), c.label,
                   limit);
 }
@@ -121,7 +123,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {.id = "rank",
      .requirement = "No tensor has a higher rank than the op's kernel takes",
      .advice = "Merge axes with a Reshape",
-     .check = excess_rank},
+     .check = excess_rank,
+     .remedy = Remedy::kLowerRank},
     {.id = "empty-tensor",
      .requirement = "No tensor is empty",
      .advice = "Remove the op, or pin the dimension to a size above 0",

@@ -1,14 +1,18 @@
-#include "serializer/onnx/short_kernels.h"
-
+// HTP silently cuts a convolution's 16-bit weight to 8 bits if the kernel is dilated, or has more than 8 taps for each
+// step of its stride. Such a kernel is cut into parts, which become input channels that read shifted copies of the
+// data. Exact: each result is still one sum of the same products.
 #include <algorithm>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/checked.h"
-#include "serializer/onnx/provider_forms.h"
+#include "delegate/workarounds/parts.h"
+#include "delegate/workarounds/workaround.h"
 
-namespace npuc::frontend {
+namespace npuc::workarounds {
 namespace {
 
 constexpr int64_t kMostTaps = 8;
@@ -60,17 +64,11 @@ Tensor stack_constant(const Tensor& weight, const Stack& stack) {
   return Tensor::from_integers({weight.type.dtype, stack.result(weight.type.shape), weight.type.encoding}, stacked);
 }
 
-ValueId stack_at_run_time(Graph& graph, const Node& node, ValueId x, const Stack& stack) {
-  const TensorType type = graph.type(x);
-  const auto add = [&](const Op& op, std::vector<ValueId> inputs) {
-    return add_helper(graph, node, op, std::move(inputs), type.encoding);
-  };
-  const auto reshape = [&](ValueId value, const Shape& shape) {
-    return graph.shape(value) == shape ? value : add(ops::Reshape{shape}, {value});
-  };
-
+ValueId stack_at_run_time(Patch& patch, ValueId x, const Stack& stack) {
+  const TensorType type = patch.type(x);
+  const auto add = [&](const Op& op, std::vector<ValueId> inputs) { return patch.add(op, std::move(inputs), type.encoding); };
   const Shape shape = stack.grouped(type.shape);
-  x = reshape(x, shape);
+  x = patch.reshape(x, shape);
   std::vector<ValueId> parts;
   for (const int64_t start : stack.starts) {
     // A Pad for each part: HTP would merge a shared one with the Slices, into Pads of a form that it miscomputes.
@@ -79,28 +77,52 @@ ValueId stack_at_run_time(Graph& graph, const Node& node, ValueId x, const Stack
     pad.end[stack.axis] = std::max<int64_t>(0, start + stack.size - shape[stack.axis]);
     ValueId part = pad.begin[stack.axis] + pad.end[stack.axis] > 0 ? add(pad, {x}) : x;
     const int64_t first = std::max<int64_t>(0, start);
-    if (graph.shape(part)[stack.axis] > stack.size)
-      part = add(ops::Slice::along(graph.shape(part), stack.axis, first, first + stack.size), {part});
+    if (patch.type(part).shape[stack.axis] > stack.size)
+      part = add(ops::Slice::along(patch.type(part).shape, stack.axis, first, first + stack.size), {part});
     parts.push_back(part);
   }
-  return reshape(add(ops::Concat{1}, parts), stack.result(type.shape));
+  return patch.reshape(add(ops::Concat{1}, parts), stack.result(type.shape));
 }
 
-void stack_operands(Graph& graph, const Node& node, std::vector<ValueId>& inputs, const Stack& data,
-                    const Stack& weight) {
-  inputs[0] = stack_at_run_time(graph, node, inputs[0], data);
-  const Tensor* constant = graph.constant(inputs[1]);
-  inputs[1] = constant == nullptr ? stack_at_run_time(graph, node, inputs[1], weight)
-                                  : graph.add_constant(stack_constant(*constant, weight), graph.value_name(inputs[1]));
-}
+// The operands of the new convolution. A constant weight is stacked here and now, once for each axis.
+class StackedOperands {
+ public:
+  StackedOperands(const Graph& graph, const Node& node) : graph_(graph), node_(node), patch_(graph, node), inputs_(node.inputs) {
+    if (const Tensor* constant = graph.constant(node.input(1))) weight_ = *constant;
+  }
 
-void shorten(Graph& graph, const Node& node, ops::Conv conv) {
+  void stack(const Stack& data, const Stack& weight) {
+    inputs_[0] = stack_at_run_time(patch_, inputs_[0], data);
+    if (weight_) {
+      weight_ = stack_constant(*weight_, weight);
+    } else {
+      inputs_[1] = stack_at_run_time(patch_, inputs_[1], weight);
+    }
+  }
+
+  bool is_stacked() const { return inputs_ != node_.inputs; }
+
+  Patch finish(const Op& op) && {
+    if (weight_ && is_stacked()) inputs_[1] = patch_.constant(*weight_, graph_.value_name(node_.input(1)));
+    patch_.rebuild(node_, op, inputs_).say("the 16-bit kernel of {} is short and dense, with its parts as input channels", op.label());
+    return std::move(patch_);
+  }
+
+ private:
+  const Graph& graph_;
+  const Node& node_;
+  Patch patch_;
+  std::vector<ValueId> inputs_;
+  std::optional<Tensor> weight_;
+};
+
+RewriteResult shorten(const Graph& graph, const Node& node, ops::Conv conv) {
   const Shape kernel = ops::kernel_size(graph.shape(node.input(1)), false);
   const Shape output = graph.shape(node.output());
   ops::Window& window = conv.window;
-  std::vector<ValueId> inputs = node.inputs;
+  StackedOperands operands(graph, node);
   const bool is_depthwise = graph.shape(node.input(1))[1] == 1;
-  bool is_changed = window.is_dilated();
+  const bool was_dilated = window.is_dilated();
   for (const int64_t axis : {0, 1}) {
     const int64_t stride = window.strides[axis];
     const int64_t dilation = std::exchange(window.dilations[axis], 1);
@@ -111,32 +133,32 @@ void shorten(Graph& graph, const Node& node, ops::Conv conv) {
     if (parts == 1) continue;
     const int64_t taps = ceil_div(kernel[axis], parts);
     const Ints starts = multiples(parts, taps * dilation, -window.pads_begin[axis]);
-    stack_operands(graph, node, inputs, {axis + 2, starts, (output[axis + 2] - 1) * stride + taps, 1, conv.groups},
+    operands.stack({axis + 2, starts, (output[axis + 2] - 1) * stride + taps, 1, conv.groups},
                    {axis + 2, multiples(parts, taps), taps, 1, 1});
     window.pads_begin[axis] = window.pads_end[axis] = 0;
-    is_changed = true;
   }
-  if (is_changed) rewrite_as(graph, node, conv, inputs);
+  if (!was_dilated && !operands.is_stacked()) return kNoMatch;
+  return std::move(operands).finish(conv);
 }
 
 // A later part of the kernel writes later, so its copy of the data is delayed.
-void shorten(Graph& graph, const Node& node, ops::ConvTranspose conv) {
-  if (conv.window.is_dilated()) return;
+RewriteResult shorten(const Graph& graph, const Node& node, ops::ConvTranspose conv) {
+  if (conv.window.is_dilated()) return kNoMatch;
   const Shape kernel = ops::kernel_size(graph.shape(node.input(1)), false);
   const Shape input = graph.shape(node.input());
-  std::vector<ValueId> inputs = node.inputs;
+  StackedOperands operands(graph, node);
   for (const int64_t axis : {0, 1}) {
     const int64_t stride = conv.window.strides[axis];
     const int64_t parts = ceil_div(kernel[axis], kMostTaps * stride);
     if (parts == 1) continue;
     const int64_t delay = ceil_div(kernel[axis], parts * stride);
     const int64_t taps = delay * stride;
-    stack_operands(graph, node, inputs,
-                   {axis + 2, multiples(parts, -delay), input[axis + 2] + (parts - 1) * delay, 1, conv.groups},
+    operands.stack({axis + 2, multiples(parts, -delay), input[axis + 2] + (parts - 1) * delay, 1, conv.groups},
                    {axis + 2, multiples(parts, taps), taps, 0, conv.groups});
     conv.window.pads_end[axis] += parts * taps - kernel[axis];
   }
-  if (inputs != node.inputs) rewrite_as(graph, node, conv, inputs);
+  if (!operands.is_stacked()) return kNoMatch;
+  return std::move(operands).finish(conv);
 }
 
 bool can_be_moved(const TensorType& type) { return type.elements() > 0 && type.encoding && moves_exactly(type); }
@@ -150,18 +172,20 @@ bool can_move_weight(const Graph& graph, const Node& node) {
          (encoding.is_per_axis() && encoding.is_symmetric() && encoding.axis == ops::weight_axes(node.op, 4).output);
 }
 
-}  // namespace
-
-void shorten_16_bit_kernel(Graph& graph, const Node& node) {
-  if (!node.op.is<ops::Conv>() && !node.op.is<ops::ConvTranspose>()) return;
+RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+  if (!node.op.is<ops::Conv>() && !node.op.is<ops::ConvTranspose>()) return kNoMatch;
   const TensorType& weight = graph.type(node.input(1));
-  if (weight.rank() != 4 || size_of(weight.dtype) != 2 || graph.type(node.output()).elements() == 0) return;
-  if (!can_be_moved(graph.type(node.input())) || !can_move_weight(graph, node)) return;
-  if (node.op.is<ops::Conv>()) {
-    shorten(graph, node, node.op.get<ops::Conv>());
-  } else {
-    shorten(graph, node, node.op.get<ops::ConvTranspose>());
-  }
+  if (weight.rank() != 4 || size_of(weight.dtype) != 2 || graph.type(node.output()).elements() == 0) return kNoMatch;
+  if (!can_be_moved(graph.type(node.input())) || !can_move_weight(graph, node)) return kNoMatch;
+  if (node.op.is<ops::Conv>()) return shorten(graph, node, node.op.get<ops::Conv>());
+  return shorten(graph, node, node.op.get<ops::ConvTranspose>());
 }
 
-}  // namespace npuc::frontend
+}  // namespace
+
+const Workaround& short_kernels() {
+  static constexpr Workaround kWorkaround{.name = "short-kernels", .wheel = "2.4.0", .rewrite = rewrite};
+  return kWorkaround;
+}
+
+}  // namespace npuc::workarounds

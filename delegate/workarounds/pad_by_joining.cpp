@@ -1,13 +1,13 @@
-// A Pad that repeats the data, in a way that HTP lacks, is a Concat of the data with Slices of it. Exact. It waits for
-// the layout, which decides whether an edge Pad is legal as it is.
-
+// A Pad that repeats the data, in a way that HTP lacks, is a Concat of the data with Slices of it. Exact.
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "core/ir/ops/movement.h"
-#include "delegate/rewrites.h"
 #include "delegate/target/legality.h"
+#include "delegate/workarounds/workaround.h"
 
-namespace npuc::delegate {
+namespace npuc::workarounds {
 namespace {
 
 using Mode = ops::Pad::Mode;
@@ -29,14 +29,11 @@ ValueId border(Patch& patch, ValueId x, Mode mode, int64_t axis, int64_t size, b
   return patch.add(ops::Tile{repeats}, {part}, type.encoding);
 }
 
-}  // namespace
 
-RewriteResult pad_by_joining(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
   const auto* pad = node.op.get_if<ops::Pad>();
   if (pad == nullptr || pad->mode == Mode::kConstant) return kNoMatch;
-  const std::vector<Violation> broken = violations(target, graph, node);
-  const auto is_about_padding = [](const Violation& found) { return found.rule.starts_with("pad-"); };
-  if (broken.empty() || !std::all_of(broken.begin(), broken.end(), is_about_padding)) return kNoMatch;
+  if (!needs_workaround(target, graph, node)) return kNoMatch;
 
   Patch patch(graph, node);
   ValueId result = node.input();
@@ -56,4 +53,11 @@ RewriteResult pad_by_joining(const Graph& graph, const Node& node, const Target&
       .say("{} padding became Slices and a Concat", name_of(pad->mode));
 }
 
-}  // namespace npuc::delegate
+}  // namespace
+
+const Workaround& pad_by_joining() {
+  static constexpr Workaround kWorkaround{.name = "pad-by-joining", .wheel = "2.4.0", .rewrite = rewrite};
+  return kWorkaround;
+}
+
+}  // namespace npuc::workarounds

@@ -1,0 +1,36 @@
+// A constant that is added after a quantized ConvTranspose is folded into its bias, wrongly, unless it is the Add's
+// first operand. Exact.
+#include "core/ir/ops/weighted.h"
+#include "delegate/workarounds/parts.h"
+#include "delegate/workarounds/workaround.h"
+
+namespace npuc::workarounds {
+namespace {
+
+// Ops in between count for nothing, since the compiler looks past many.
+bool follows_transposed_conv(const Graph& graph, ValueId value) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const Node* producer = graph.producer(value);
+    if (producer == nullptr || producer->inputs.empty()) return false;
+    if (ops::is_weighted(producer->op)) return producer->op.is<ops::ConvTranspose>();
+    value = producer->input(graph.constant(producer->input(0)) != nullptr ? producer->inputs.size() - 1 : 0);
+  }
+  return false;
+}
+
+RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+  if (!is_binary(&node, Kind::kAdd) || !graph.encoding(node.output())) return kNoMatch;
+  if (graph.constant(node.input(1)) == nullptr || !follows_transposed_conv(graph, node.input(0))) return kNoMatch;
+  return Patch(graph, node).rebuild(node, node.op, {node.input(1), node.input(0)})
+      .say("an Add after a ConvTranspose has its constant first");
+}
+
+}  // namespace
+
+const Workaround& addend_first() {
+  static constexpr Workaround kWorkaround{.name = "addend-first", .wheel = "2.4.0", .rewrite = rewrite};
+  return kWorkaround;
+}
+
+}  // namespace npuc::workarounds
