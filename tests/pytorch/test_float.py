@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.acceptance.command import PLUMBING
+from tests.acceptance.command import PLUMBING, run
 from tests.pytorch.modules import IMAGE, PATTERNS, Block, both_outputs, make, ops_of
 
 
@@ -88,6 +88,48 @@ def test_inputs_and_outputs_have_the_modules_names():
     session = npuc.load(npuc.compile(Structured(), (x, gain)))
     assert [port.name for port in session.get_outputs()] == ["scaled", "parts_0", "parts_1", "x_1"]
     np.testing.assert_allclose(session.run(None, {"x": x, "gain": gain}), [x * gain, x + 1, x - 1, -x])
+
+
+class Cased(nn.Module):
+    def forward(self, K, k, *, Extra):
+        return {"K": K - k, "k_1": K * Extra["Gain"]}
+
+
+def test_names_keep_their_case():
+    given = {"K": torch.randn(2), "k": torch.randn(2), "Extra": {"Gain": torch.randn(2)}}
+    graph = npuc.from_torch(Cased(), given).graph
+    assert [edge.name for edge in (*graph.input, *graph.output)] == ["K", "k", "Extra_Gain", "K_1", "k_1"]
+
+
+class Running(nn.Module):
+    def __init__(self, start):
+        super().__init__()
+        self.inner = nn.Linear(3, 3)
+        self.inner.register_buffer("total", torch.full((3,), start))
+        self.register_buffer("last", torch.zeros(3))
+        self.register_buffer("unread", torch.zeros(3))
+
+    def forward(self, x):
+        y = self.inner(self.inner.total) + self.last
+        self.inner.total.add_(x)
+        self.last.copy_(x)
+        self.unread.copy_(y)
+        return y
+
+
+@pytest.mark.parametrize("start", [0.0, 2.0])
+def test_a_buffer_that_changes_is_state(npuc_command, tmp_path, start):
+    module, frames = Running(start).requires_grad_(False), torch.randn(4, 3)
+    npuc.compile(module, frames[0]).save(tmp_path / "model.npuc")
+    np.savez(tmp_path / "frames.npz", x=frames)
+    streamed = run(npuc_command, tmp_path / "model.npuc", tmp_path / "frames.npz")
+    np.testing.assert_allclose(streamed["output"], torch.stack([module(x) for x in frames]), atol=1e-5)
+    assert {"inner.total_out", "last_out"} <= set(streamed)
+
+
+@pytest.fixture
+def npuc_command(request):
+    return request.getfixturevalue("npuc")
 
 
 def test_a_dynamic_program_takes_its_shapes_from_the_caller():

@@ -85,3 +85,15 @@ def test_executorchs_qualcomm_quantizer(monkeypatch, scheme, bits):
     compiled = npuc.compile(quantized, inputs[0], strict=True, target="SM8650")
     assert weighted_bits(compiled) == {bits}
     assert_steps_apart(quantized, compiled, inputs, 1 if bits[0] == 8 else 4)
+
+
+class NarrowRange(torch.nn.Module):
+    def forward(self, x):
+        ops, how = torch.ops.quantized_decomposed, (0.1, -3, 0, 127, torch.int8)
+        return ops.dequantize_per_tensor(ops.quantize_per_tensor(x, *how), *how)
+
+
+def test_a_zero_point_outside_the_range_does_not_wrap():
+    x = torch.tensor([-1.0, 0.5, 2.0, 20.0])
+    (found,) = npuc.load(npuc.compile(NarrowRange(), x)).run(None, {"x": x})
+    np.testing.assert_allclose(found, NarrowRange()(x), atol=1e-6)

@@ -16,8 +16,9 @@ from torch.export import ExportedProgram
 
 from npuc._errors import Error, UsageError
 from npuc._paths import is_path, path_text
-from npuc._torch_names import name_after_modules, output_names
+from npuc._torch_names import input_names, name_after_modules, name_edges, output_names
 from npuc._torch_pt2e import store_cast_constants, translations
+from npuc._torch_state import link_state, return_updates
 
 OPSET = 21  # The first with 16-bit and 4-bit Q/DQ.
 MOST_CAUSE_LINES = 6
@@ -104,6 +105,20 @@ def read_pt2(path: str) -> ExportedProgram:
         return torch.export.load(file)
 
 
+def translate(program: ExportedProgram) -> torch.onnx.ONNXProgram:
+    # Its optimizer would merge nodes of several modules, and npuc makes and reports the same rewrites.
+    exported = torch.onnx.export(
+        program,
+        dynamo=True,
+        opset_version=OPSET,
+        optimize=False,
+        verbose=False,
+        custom_translation_table=translations(),
+    )
+    assert exported is not None
+    return exported
+
+
 def export(model: Any, example_inputs: Any) -> onnx.ModelProto:
     with quietly():
         if isinstance(model, torch.nn.Module):
@@ -118,19 +133,17 @@ def export(model: Any, example_inputs: Any) -> onnx.ModelProto:
             program = read_pt2(path_text(model)) if is_path(model) else model
         refuse_training_mode(program)
         with failing_as("PyTorch's ONNX exporter refused the model"):
-            # Its optimizer would merge nodes of several modules, and npuc makes and reports the same rewrites.
-            exported = torch.onnx.export(
-                program,
-                dynamo=True,
-                opset_version=OPSET,
-                optimize=False,
-                verbose=False,
-                output_names=output_names(program),
-                custom_translation_table=translations(),
-            )
-            assert exported is not None
+            exported, buffers = translate(program), []
+            # Only the exporter's own form of the program says which buffers change.
+            if exported.exported_program.graph_signature.buffers_to_mutate:
+                decomposed = program.run_decompositions({})
+                buffers = return_updates(decomposed)
+                exported = translate(decomposed)
+            name_edges(exported.model.graph, input_names(program), output_names(program))
             store_cast_constants(exported.model)
             name_after_modules(exported.model.graph)
+            if buffers:
+                link_state(exported.model, buffers)
             return ir.to_proto(exported.model)
 
 

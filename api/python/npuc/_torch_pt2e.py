@@ -79,7 +79,8 @@ def as_result(value: Any, out_dtype: int | None) -> Any:
 def quantize_per_tensor(
     input: TensorType, scale: float, zero_point: int, quant_min: int, quant_max: int, dtype: int
 ) -> TensorType:
-    stored = narrowest_type(quant_min, quant_max, 8)
+    # PyTorch lets the zero point lie outside the range, and ONNX stores it in the type of the values.
+    stored = narrowest_type(min(quant_min, zero_point), max(quant_max, zero_point), 8)
     x = cast(input, ir.DataType.FLOAT)
     if (quant_min, quant_max) != RANGES[stored]:
         x = clip(x, (quant_min - zero_point) * scale, (quant_max - zero_point) * scale, ir.DataType.FLOAT)
@@ -89,7 +90,7 @@ def quantize_per_tensor(
 def dequantize_per_tensor(
     input: TensorType, scale: float, zero_point: int, quant_min: int, quant_max: int, dtype: int, out_dtype: int = -1
 ) -> TensorType:
-    stored = stored_type(input, quant_min, quant_max)
+    stored = stored_type(input, min(quant_min, zero_point), max(quant_max, zero_point))
     real = op.DequantizeLinear(cast(input, stored), constant(scale, ir.DataType.FLOAT), constant(zero_point, stored))
     return as_result(real, out_dtype)
 
