@@ -2,9 +2,26 @@
 // takes in the last two, just as it does a MatMul's own Add.
 
 #include "canonicalize/rewrites.h"
+#include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 
 namespace npuc::canonical {
+
+namespace {
+
+// The steps of a loop read one weight, and must not each get a copy of it.
+ValueId transposed_once(const Graph& graph, Patch& patch, ValueId weight, const Shape& matrix) {
+  for (const Use use : graph.uses(weight)) {
+    const Node& reader = graph.node(use.node);
+    const auto* transpose = reader.op.get_if<ops::Transpose>();
+    if (transpose == nullptr || transpose->permutation != Ints{1, 0}) continue;
+    if (graph.type(reader.output()) == AxisChange::permutation({1, 0}).apply(graph.type(weight)))
+      return reader.output();
+  }
+  return patch.transpose(patch.reshape(weight, matrix), {1, 0});
+}
+
+}  // namespace
 
 RewriteResult matmul_to_linear(const Graph& graph, const Node& node) {
   const auto* product = node.op.get_if<ops::MatMul>();
@@ -18,8 +35,8 @@ RewriteResult matmul_to_linear(const Graph& graph, const Node& node) {
   ValueId data = node.input(0);
   const int64_t rank = graph.type(data).rank();
   if (product->transpose_a) data = patch.transpose(data, moving_axis(rank, rank - 1, rank - 2));
-  ValueId rows = patch.reshape(node.input(1), matrix);
-  if (!product->transpose_b) rows = patch.transpose(rows, {1, 0});
+  const ValueId rows = product->transpose_b ? patch.reshape(node.input(1), matrix)
+                                            : transposed_once(graph, patch, node.input(1), matrix);
   const ValueId result = patch.add(ops::FullyConnected{}, {data, rows}, graph.encoding(node.output()));
   return patch.replace(node.output(), patch.reshape(result, graph.shape(node.output()))).say("became FullyConnected");
 }

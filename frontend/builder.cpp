@@ -6,6 +6,7 @@
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/sampling.h"
 #include "core/ir/ops/weighted.h"
+#include "core/support/sharing.h"
 #include "core/support/text.h"
 #include "runtime/kernels/evaluate.h"
 
@@ -36,7 +37,7 @@ void Builder::mark_static(ValueId x) {
 }
 
 ValueId Builder::constant(Tensor tensor) {
-  const ValueId x = graph_.add_constant(std::move(tensor));
+  const ValueId x = graph_.add_constant({std::move(tensor.type), deduplicated(tensor.data)});
   mark_static(x);
   return x;
 }

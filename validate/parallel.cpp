@@ -5,6 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/support/error.h"
+
 namespace npuc::validation {
 
 void for_each_index(size_t count, int threads, const std::function<void(size_t)>& work) {
@@ -21,7 +23,13 @@ void for_each_index(size_t count, int threads, const std::function<void(size_t)>
   };
   {
     std::vector<std::jthread> others;
-    while (others.size() + 1 < std::min<size_t>(threads, count)) others.emplace_back(serve);
+    try {
+      while (others.size() + 1 < std::min<size_t>(threads, count)) others.emplace_back(serve);
+    } catch (const std::exception& error) {
+      next = count;
+      others.clear();
+      fail("cannot start {} threads ({}); ask for fewer with --threads", threads, error.what());
+    }
     serve();
   }
   for (const std::exception_ptr& failure : failures) {

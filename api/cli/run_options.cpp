@@ -1,6 +1,7 @@
 #include "api/cli/run_options.h"
 
 #include "core/support/error.h"
+#include "core/support/mapped_file.h"
 #include "core/support/text.h"
 
 namespace npuc::cli {
@@ -34,6 +35,7 @@ void add_memory_option(Command& command, int64_t& max_memory) {
 Option& add_data_options(Command& command, std::string names, DataFiles& files, const std::string& purpose) {
   command.option(std::move(names), "[NAME=]PATH", files.paths,
                  purpose + ": .npz, .npy or .pb files, a folder of them, or an input_list.txt. Repeatable.");
+  command.options.back().take = [&files](const std::string& path) { files.paths.push_back(rereadable(path)); };
   command.flag("--native-raw", files.native_raw, ".raw files hold each input's own type, rather than float32.");
   command.flag("--separate-streams", files.separate_streams, "State starts afresh with each file.");
   return command.options.end()[-3];

@@ -32,8 +32,8 @@ struct Arguments {
 
 QuantizedModel load_quantized(const std::string& path) {
   std::error_code error;  // A pipe can be read only once.
-  const bool is_context = path.ends_with(".npuc") || (std::filesystem::is_regular_file(path, error) &&
-                                                      identify_file(map_file(path).bytes()) == FileKind::kContext);
+  const bool is_context = path.ends_with(".npuc") ||
+                          (std::filesystem::is_regular_file(path, error) && is_context_file(map_file(path).bytes()));
   return is_context ? QuantizedModel(CompiledModel::load(path)) : SourceModel::load(path);
 }
 

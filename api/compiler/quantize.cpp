@@ -39,7 +39,8 @@ calibrate::RangeOptions range_options(const QuantizeOptions& options) {
   fail_usage("--ranges takes mse, minmax or percentile, not {}", quote(options.ranges));
 }
 
-calibrate::QuantizerOptions quantizer_options(const QuantizeOptions& options, bool has_data) {
+calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const QuantizeOptions& options,
+                                              bool has_data) {
   if (options.rounding != "gptq" && options.rounding != "nearest")
     fail_usage("--rounding takes gptq or nearest, not {}", quote(options.rounding));
   if (options.block_size < 8 || options.block_size % 8 != 0)
@@ -61,7 +62,8 @@ calibrate::QuantizerOptions quantizer_options(const QuantizeOptions& options, bo
     fail_usage("fp16 is a scheme for --layer; for a whole model in fp16, compile the float model");
   for (const LayerScheme& layer : options.layers)
     result.plan.layers.push_back({layer.glob, calibrate::find_scheme(layer.scheme, target)});
-  if (!options.encodings.empty()) result.encodings = calibrate::read_encodings(options.encodings);
+  if (!options.encodings.empty())
+    result.encodings = calibrate::read_encodings(options.encodings, onnx_of(source).tensor_names());
   result.is_cut = !options.cut_from.empty() || !options.cut_to.empty();
   return result;
 }
@@ -106,11 +108,13 @@ std::map<std::string, int64_t> multiply_adds_by_scheme(const Graph& graph) {
 
 Quantization quantize(const SourceModel& source, const std::optional<Data>& calibration,
                       const QuantizeOptions& options) {
-  const calibrate::QuantizerOptions settings = quantizer_options(options, calibration.has_value());
+  calibrate::QuantizerOptions settings = quantizer_options(source, options, calibration.has_value());
   const std::vector<ImportOptions> variants = import_variants(options);
   if (variants.size() > 1) fail_usage("a quantized model has one shape, so each --dim takes one value");
   Report report;
   Graph graph = import_graph(source, variants[0], report);
+  if (settings.encodings && !calibration)
+    settings.encodings = calibrate::with_derived_encodings(graph, *settings.encodings, report);
   std::vector<std::string> files = SourceAccess::state(source).files;
   if (!options.encodings.empty()) remember_paths({options.encodings}, files);
   const calibrate::Samples samples =

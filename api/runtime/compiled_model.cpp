@@ -17,14 +17,16 @@ std::vector<TensorInfo> describe_ports(const Graph& graph, const std::vector<Por
   return result;
 }
 
-CompiledModel read(Buffer file, const std::vector<std::string>& paths) {
+CompiledModel read(const Buffer& file, const std::vector<std::string>& paths) {
   try {
     const Stopwatch stopwatch;
-    Program program = read_context(std::move(file));
+    Program program = read_context(file);
     std::vector<std::string> loaded_from;
     remember_paths(paths, loaded_from);
-    return ModelAccess::make(
-        {.program = std::move(program), .read_ms = stopwatch.elapsed_ms(), .loaded_from = loaded_from});
+    return ModelAccess::make({.program = std::move(program),
+                              .read_ms = stopwatch.elapsed_ms(),
+                              .loaded_from = loaded_from,
+                              .format_version = format_version_of(file)});
   } catch (const Error& error) {
     fail("cannot load {}: {}", paths.empty() ? "the given file" : quote(paths[0]), error.what());
   }
@@ -52,7 +54,7 @@ std::vector<std::string> files_of(const CompiledModel& model) {
   return state.loaded_from.empty() ? state.made_from : state.loaded_from;
 }
 
-CompiledModel CompiledModel::load(const std::string& path) { return read(map_file(path), {path}); }
+CompiledModel CompiledModel::load(const std::string& path) { return read(read_file(path), {path}); }
 
 CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) { return read(Buffer::copy_of(bytes), {}); }
 

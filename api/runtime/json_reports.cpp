@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/runtime/internal.h"
+#include "api/runtime/model_state.h"
 #include "core/ir/ops/weighted.h"
 #include "npuc/bench.h"
 #include "runtime/interpreter/interpreter.h"
@@ -93,9 +94,10 @@ std::string CompiledModel::to_json() const {
   const Program& program = program_of(*this);
   Json graphs = Json::array();
   for (const auto& [lowered, shipped] : program.entries) graphs.push_back(graph_json(lowered));
-  return dump({{"format_version", kFormatVersion},
+  return dump({{"format_version", state_->format_version},
                {"target", program.target},
                {"constant_bytes", constant_bytes(program)},
+               {"metadata", program.entries[0].host.graph.metadata},
                {"graphs", std::move(graphs)}});
 }
 

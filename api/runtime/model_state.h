@@ -4,6 +4,7 @@
 
 #include "npuc/session.h"
 #include "runtime/interpreter/interpreter.h"
+#include "serializer/context/serializer.h"
 
 // What the public handles hide, for the files of this folder.
 namespace npuc {
@@ -14,6 +15,7 @@ struct CompiledModel::State {
   double read_ms = 0;
   std::vector<std::string> made_from;
   std::vector<std::string> loaded_from;
+  uint32_t format_version = kFormatVersion;
 };
 
 struct ModelAccess {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "api/runtime/internal.h"
+#include "api/runtime/model_state.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/checked.h"
 #include "core/support/table.h"
@@ -146,9 +147,9 @@ std::string profile_text(std::vector<OpTime> ops) {
 
 std::string CompiledModel::to_text() const {
   const Program& program = program_of(*this);
-  std::string text =
-      fmt::format("context for {}, format version {}: {}, {} of constants\n", printable(program.target), kFormatVersion,
-                  count_of(std::ssize(program.entries), "graph"), format_bytes(constant_bytes(program)));
+  std::string text = fmt::format("context for {}, format version {}: {}, {} of constants\n", printable(program.target),
+                                 state_->format_version, count_of(std::ssize(program.entries), "graph"),
+                                 format_bytes(constant_bytes(program)));
   for (const auto& [lowered, shipped] : program.entries) text += graph_text(lowered);
   return text;
 }

@@ -5,6 +5,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/rewrite/provenance.h"
+#include "core/support/sharing.h"
 
 namespace npuc {
 
@@ -101,7 +102,10 @@ std::vector<ValueId> Patch::create(Graph& graph) {
   const size_t known = graph.value_count();
   std::vector<ValueId> ids(values_.size());
   for (size_t i = 0; i < values_.size(); ++i) {
-    if (values_[i].is_constant) ids[i] = graph.add_constant(std::move(values_[i].tensor), std::move(values_[i].name));
+    if (!values_[i].is_constant) continue;
+    Tensor& tensor = values_[i].tensor;
+    tensor.data = deduplicated(tensor.data);  // The graphs of several shapes are rewritten alike.
+    ids[i] = graph.add_constant(std::move(tensor), std::move(values_[i].name));
   }
   for (NewNode& node : nodes_) {
     for (ValueId& input : node.inputs) input = index_of(input) < known ? input : ids[index_of(input) - known];

@@ -1,1 +1,1 @@
-npuc_module(support PUBLIC fmt::fmt)
+npuc_module(support PUBLIC fmt::fmt PRIVATE ${NPUC_XXHASH})

@@ -3,31 +3,32 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace npuc {
 
-// What people pass by mistake. These are guesses from a few bytes, for wording a refusal: never refuse by them alone.
 enum class FileKind : uint8_t {
-  kUnknown,
   kContext,
-  kOnnx,
-  kLfsPointer,
-  kPyTorch,
-  kSafetensors,
-  kGguf,
-  kTfLite,
-  kExecuTorch,
-  kDlc,
-  kQnnContext,
-  kNumpy,
-  kArchive,
-  kWebPage,
+  kOtherModel,
+  kArrays,   // NumPy's.
+  kStandIn,  // What a download leaves in place of the file.
 };
 
-FileKind identify_file(std::span<const std::byte> bytes);
+// A file that people pass by mistake.
+struct KnownFile {
+  size_t offset;
+  std::string_view magic;
+  FileKind kind;
+  std::string_view name;
+  std::string_view advice;  // For one that is given in place of a model.
 
-// What the file is and what to do about it: "it is a Git LFS pointer, ...; run `git lfs pull` ...".
-std::string_view explain(FileKind kind);
+  std::string explanation() const { return "it is " + std::string(name) + "; " + std::string(advice); }
+};
+
+// Null if the first bytes say nothing. This is for wording a refusal: never refuse by it alone.
+const KnownFile* identify_file(std::span<const std::byte> bytes);
+
+bool is_context_file(std::span<const std::byte> bytes);
 
 }  // namespace npuc

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "core/support/error.h"
+#include "core/support/memory_limit.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -28,9 +29,9 @@ Buffer read_stream(std::FILE* file, const std::string& path) {
   return Buffer::copy_of(std::as_bytes(std::span(contents)));
 }
 
-}  // namespace
-
-Buffer map_file(const std::string& path) {
+// Calls load(file, size) for a regular file that is not empty.
+template <class Load>
+Buffer contents_of(const std::string& path, Load load) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), &std::fclose);
   struct stat status{};
   if (!file || fstat(fileno(file.get()), &status) != 0) fail_to_read(path, errno);
@@ -39,11 +40,42 @@ Buffer map_file(const std::string& path) {
   require(S_ISREG(status.st_mode), "cannot read {}: it is not a file", quote(path));
 
   const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
-  if (start == MAP_FAILED) fail_to_read(path, errno);
-  const std::shared_ptr<const void> mapping(start, [size](void* address) { munmap(address, size); });
-  return {mapping, {static_cast<const std::byte*>(start), size}};
+  return size == 0 ? Buffer() : load(file.get(), size);
+}
+
+}  // namespace
+
+Buffer read_file(const std::string& path) {
+  return contents_of(path, [&](std::FILE* file, size_t size) {
+    const MemoryLimit limit(0);
+    const auto needed = static_cast<int64_t>(size);
+    if (needed > limit.bytes()) fail("cannot read {}: it needs {}", quote(path), limit.shortfall(needed));
+    MutableBuffer bytes(size);
+    const size_t count = std::fread(bytes.data(), 1, size, file);
+    if (std::ferror(file) != 0) fail_to_read(path, errno);
+    return std::move(bytes).freeze().slice(0, count);
+  });
+}
+
+std::string rereadable(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode)) return path;
+  const Buffer bytes = read_file(path);
+  std::FILE* copy = std::tmpfile();
+  if (copy == nullptr || (bytes.size() > 0 && std::fwrite(bytes.data(), bytes.size(), 1, copy) != 1) ||
+      std::fflush(copy) != 0) {
+    fail_to_read(path, errno);
+  }
+  return fmt::format("/dev/fd/{}", fileno(copy));
+}
+
+Buffer map_file(const std::string& path) {
+  return contents_of(path, [&](std::FILE* file, size_t size) {
+    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    if (start == MAP_FAILED) fail_to_read(path, errno);
+    const std::shared_ptr<const void> mapping(start, [size](void* address) { munmap(address, size); });
+    return Buffer(mapping, {static_cast<const std::byte*>(start), size});
+  });
 }
 
 }  // namespace npuc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <locale>
 #include <numeric>
 #include <vector>
 
@@ -14,20 +15,16 @@ namespace {
 
 // The length of the printable UTF-8 character at the start, or 0.
 size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (byte & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 3> kLeast = {0xa0, 0x800, 0x10000};  // 0x80 to 0x9f are terminal controls
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kLeast[length - 2] && code <= 0x10ffff && !surrogate ? length : 0;
+  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  static const Utf8& kUtf8 = std::use_facet<Utf8>(std::locale::classic());
+  std::mbstate_t state{};
+  const auto* const begin = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* end = begin;
+  char32_t code = 0;
+  char32_t* written = nullptr;
+  kUtf8.in(state, begin, begin + text.size(), end, &code, &code + 1, written);
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  return is_control || (code >= 0xd800 && code <= 0xdfff) ? 0 : end - begin;
 }
 
 size_t edit_distance_ignoring_case(std::string_view a, std::string_view b) {

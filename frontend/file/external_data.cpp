@@ -58,7 +58,7 @@ Buffer ExternalData::read(const std::map<std::string, std::string>& entries) {
   if (!by_location_.contains(location)) {
     const std::string path = path_of(location);
     if (!fs::is_regular_file(path)) fail("its external data {} is not a file", quote(path));
-    by_location_[location] = map_file(path);
+    by_location_[location] = read_file(path);
   }
   const Buffer& file = by_location_.at(location);
   const size_t offset = number_or(entries, "offset", 0);

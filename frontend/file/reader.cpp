@@ -185,8 +185,8 @@ class Reader {
 
 [[noreturn]] void refuse(const Buffer& bytes, const std::string& path) {
   const std::string what = path.empty() ? "the model" : quote(path);
-  const FileKind kind = identify_file(bytes.bytes());
-  if (kind != FileKind::kUnknown && kind != FileKind::kOnnx) fail("{} is not an ONNX model: {}", what, explain(kind));
+  if (const KnownFile* known = identify_file(bytes.bytes()))
+    fail("{} is not an ONNX model: {}", what, known->explanation());
   require(bytes.size() > 0, "{} is empty", what);
   require(bytes.size() <= INT_MAX, "{} is over 2 GiB, which no ONNX file can be; save it with external data", what);
   fail("{} is not an ONNX model, or is damaged or cut short", what);

@@ -113,6 +113,19 @@ Results import_causal_conv(NodeView& node, Builder& b) {
   return Values{result, b.slice(whole, 2, node.shape()[2], b.shape(whole)[2])};
 }
 
+// With ceil_mode, the last window may hang over the padding. PyTorch and ONNX Runtime leave that part out of the
+// divisor, and ONNX's tests of dilated pools have counted it since release 1.24. PyTorch has no such pools to go by.
+void refuse_disputed_divisor(const ops::Pool& pool, const Shape& input) {
+  const ops::Window& window = pool.window;
+  for (int64_t axis = 0; pool.ceil_mode && pool.count_include_pad && axis < window.rank(); ++axis) {
+    const int64_t padded = input[axis + 2] + window.pads_begin[axis] + window.pads_end[axis];
+    require(
+        window.dilations[axis] == 1 || (padded - window.extent(axis, pool.kernel[axis])) % window.strides[axis] == 0,
+        "its last dilated window hangs over the padding, and runtimes disagree on what count_include_pad then "
+        "divides by; pad the input instead of using ceil_mode");
+  }
+}
+
 Results import_max_pool(NodeView& node, Builder& b) {
   ops::Pool pool = pool_of(node, ops::Pool::Kind::kMax, node.shape());
   const bool column_major = node.flag("storage_order");
@@ -144,6 +157,7 @@ ops::Pool pool_of(NodeView& node, ops::Pool::Kind kind, const Shape& input) {
   pool.window = window_of(node, spatial_size(input, "the input"), pool.kernel);
   pool.ceil_mode = node.flag("ceil_mode") && auto_pad_of(node) == AutoPad::kNotSet;
   if (kind == ops::Pool::Kind::kAverage) pool.count_include_pad = node.flag("count_include_pad");
+  refuse_disputed_divisor(pool, input);
   if (kind == ops::Pool::Kind::kLp) pool.p = node.integer("p", 2);
   return pool;
 }

@@ -23,7 +23,13 @@ struct GivenEncoding {
   int64_t block_size = 0;
 };
 
-std::vector<GivenEncoding> read_encodings(const std::string& path);
+// `tensors` are those of the source model. A graph as imported lacks the ones that were folded or cut off.
+std::vector<GivenEncoding> read_encodings(const std::string& path, const std::vector<std::string>& tensors);
+
+// AIMET takes a product and the LeakyRelu or PRelu after it for one op, and gives no entry between them. This adds one
+// that holds every value that the activation's own range can tell apart. It is for when there is no data to measure.
+std::vector<GivenEncoding> with_derived_encodings(const Graph& graph, std::vector<GivenEncoding> encodings,
+                                                  Report& report);
 
 // Puts Q and DQ on each named tensor of a graph as imported. Gives the layers that the file keeps in float.
 std::vector<LayerChoice> apply_encodings(Graph& graph, const std::vector<GivenEncoding>& encodings, bool is_cut,

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "core/rewrite/provenance.h"
@@ -142,7 +144,70 @@ void keep_in_float(const Graph& graph, ValueId value, std::set<std::string>& lay
   for (const Use use : graph.uses(value)) layers.insert(layer_name(graph.node(use.node)));
 }
 
+// By how much the node shrinks negative values: for a PRelu, on average.
+std::optional<float> slope_of(const Graph& graph, const Node& node) {
+  if (const auto* unary = node.op.get_if<ops::Unary>()) {
+    return unary->kind == ops::Unary::Kind::kLeakyRelu ? std::optional(std::abs(unary->alpha)) : std::nullopt;
+  }
+  const auto* binary = node.op.get_if<ops::Binary>();
+  if (binary == nullptr || binary->kind != ops::Binary::Kind::kPrelu) return std::nullopt;
+  const Tensor* slopes = graph.constant(node.input(1));
+  if (slopes == nullptr || slopes->type.elements() == 0) return std::nullopt;
+  float sum = 0;
+  for (const float slope : slopes->to_floats()) sum += std::abs(slope);
+  return sum / static_cast<float>(slopes->type.elements());
+}
+
+GivenEncoding before_slope(std::string name, const GivenEncoding& after, float slope) {
+  // A slope near 0 would spend the whole grid on values that it then flattens.
+  constexpr float kMostNegativeShare = 0.75F;
+  const float steps = std::ldexp(1.0F, after.bits) - 1;
+  const float zero = (after.zero_point.empty() ? 0 : static_cast<float>(after.zero_point[0])) +
+                     (after.is_signed ? (steps + 1) / 2 : 0);
+  const float above = std::max(steps - zero, 1.0F);
+  const float below =
+      slope > 0 ? std::min(zero / slope, std::max(zero, above * kMostNegativeShare / (1 - kMostNegativeShare))) : 0;
+  const float growth = (below + above) / steps;
+  return {.name = std::move(name),
+          .bits = after.bits,
+          .scale = {after.scale[0] * growth},
+          .zero_point = {static_cast<int32_t>(std::round(below / growth))}};
+}
+
 }  // namespace
+
+std::vector<GivenEncoding> with_derived_encodings(const Graph& graph, std::vector<GivenEncoding> encodings,
+                                                  Report& report) {
+  std::map<std::string, GivenEncoding> by_name;
+  for (const GivenEncoding& given : encodings) by_name[given.name] = given;
+  const auto entry_of = [&](ValueId value) -> const GivenEncoding* {
+    for (const Origin& origin : graph.origins(value)) {
+      if (const auto found = by_name.find(origin.name); found != by_name.end()) return &found->second;
+    }
+    return nullptr;
+  };
+  std::vector<std::string> derived;
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    const std::optional<float> slope = slope_of(graph, node);
+    const GivenEncoding* after = slope ? entry_of(node.output()) : nullptr;
+    if (!slope || after == nullptr || after->scale.size() != 1 || after->bits > 16) continue;
+    const Node* producer = graph.producer(node.input());
+    if (producer == nullptr || producer->op.selects_values() || graph.sole_reader(node.input()) == nullptr) continue;
+    if (entry_of(node.input()) != nullptr || graph.origins(node.input()).empty()) continue;
+    derived.push_back(graph.origins(node.input())[0].name);
+    encodings.push_back(before_slope(derived.back(), *after, *slope));
+  }
+  if (derived.empty()) return encodings;
+  report.push_back(
+      {Remark::Kind::kWarning,
+       "derived-encodings",
+       {},
+       fmt::format("the encodings leave out {}, so each range was worked out from the activation after it; "
+                   "--calibration would measure it",
+                   quote_list(derived))});
+  return encodings;
+}
 
 std::vector<LayerChoice> apply_encodings(Graph& graph, const std::vector<GivenEncoding>& encodings, bool is_cut,
                                          Report& report) {
@@ -172,11 +237,9 @@ std::vector<LayerChoice> apply_encodings(Graph& graph, const std::vector<GivenEn
     }
   }
   if (!unknown.empty()) {
-    std::vector<std::string> names;
-    for (const auto& [name, holders] : values) names.push_back(name);
-    const std::string message = fmt::format("the encodings name {} that the model does not compute with: {}",
-                                            count_of(std::ssize(unknown), "tensor"), quote_list(unknown));
-    require(is_cut, "{}{}", message, did_you_mean(unknown[0], names));
+    const std::string message =
+        fmt::format("the encodings name {} that npuc folded into other ops{}: {}",
+                    count_of(std::ssize(unknown), "tensor"), is_cut ? " or cut off" : "", quote_list(unknown));
     report.push_back({Remark::Kind::kWarning, "unused-encodings", {}, message});
   }
   // Each pair goes in before those already there, so where two names share a value, the first listed acts first.

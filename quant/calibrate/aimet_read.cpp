@@ -1,12 +1,13 @@
 #include <cmath>
 #include <map>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/decode_text.h"
 #include "core/support/file_kind.h"
 #include "core/support/mapped_file.h"
 #include "core/support/text.h"
-#include "core/support/utf16.h"
 #include "quant/calibrate/aimet.h"
 
 namespace npuc::calibrate {
@@ -86,6 +87,14 @@ bool is_float_entry(const Json& entry, const char* width) {
   return true;
 }
 
+// AIMET can put the grid half a step off zero.
+void refuse_shift(const Json& entry) {
+  if (!entry.contains("zero_point_shift") || entry["zero_point_shift"].is_null()) return;
+  for (const double shift : numbers_of(entry["zero_point_shift"])) {
+    require(shift == 0, "its zero_point_shift is {}, and HTP's zero points are whole numbers", shift);
+  }
+}
+
 void read_0_6(GivenEncoding& given, const Json& channels, bool is_parameter) {
   require(channels.is_array() && !channels.empty(), "it is not a list of channels");
   if (is_float_entry(channels[0], "bitwidth")) return;
@@ -93,6 +102,7 @@ void read_0_6(GivenEncoding& given, const Json& channels, bool is_parameter) {
   std::vector<double> offsets;
   for (const Json& channel : channels) {
     require(bits_of(field(channel, "bitwidth")) == given.bits, "its channels differ in width");
+    refuse_shift(channel);
     add_scales(given, field(channel, "scale"));
     offsets.push_back(number_of(field(channel, "offset")));
   }
@@ -164,6 +174,7 @@ std::vector<GivenEncoding> read_all(const Json& root) {
       GivenEncoding& given = result.emplace_back();
       given.name = entries.is_object() ? item.key() : text_of(field(item.value(), "name"));
       try {
+        refuse_shift(item.value());
         if (is_current) {
           read_2(given, item.value());
         } else {
@@ -174,12 +185,15 @@ std::vector<GivenEncoding> read_all(const Json& root) {
       }
     }
   }
+  if (root.contains("float_tensors")) {
+    for (const Json& name : root["float_tensors"]) result.push_back({text_of(name)});
+  }
   return result;
 }
 
 // The parser skips // and /* comments. No line of JSON starts with #, so those can go too.
 std::string without_hash_comments(std::string text) {
-  for (size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size();) {
+  for (size_t at = 0; at < text.size();) {
     at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
     const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
     if (text[at] == '#') text.replace(at, end - at, end - at, ' ');
@@ -189,19 +203,33 @@ std::string without_hash_comments(std::string text) {
 }
 
 void refuse_other_files(const Buffer& bytes, const std::string& path) {
-  using enum FileKind;
-  const FileKind kind = identify_file(bytes.bytes());
-  require(kind != kLfsPointer && kind != kArchive && kind != kWebPage, "{}: {}", quote(path), explain(kind));
-  require(kind == kUnknown, "{} is a model or data, and AIMET's JSON is needed here", quote(path));
+  const KnownFile* known = identify_file(bytes.bytes());
+  if (known == nullptr) return;
+  require(known->kind != FileKind::kStandIn, "{}: {}", quote(path), known->explanation());
+  fail("{} is a model or data, and AIMET's JSON is needed here", quote(path));
+}
+
+void require_known(const std::vector<GivenEncoding>& encodings, const std::vector<std::string>& tensors) {
+  const std::set<std::string> known(tensors.begin(), tensors.end());
+  std::vector<std::string> unknown;
+  for (const GivenEncoding& given : encodings) {
+    if (!known.contains(given.name)) unknown.push_back(given.name);
+  }
+  if (unknown.empty()) return;
+  fail("it names {} that the model does not have: {}{}", count_of(std::ssize(unknown), "tensor"), quote_list(unknown),
+       did_you_mean(unknown[0], tensors));
 }
 
 }  // namespace
 
-std::vector<GivenEncoding> read_encodings(const std::string& path) {
+std::vector<GivenEncoding> read_encodings(const std::string& path, const std::vector<std::string>& tensors) {
   const Buffer bytes = map_file(path);
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   try {
-    return read_all(Json::parse(without_hash_comments(as_utf8(text)), nullptr, true, true));
+    std::vector<GivenEncoding> encodings =
+        read_all(Json::parse(without_hash_comments(decode_text(text)), nullptr, true, true));
+    require_known(encodings, tensors);
+    return encodings;
   } catch (const Json::exception& error) {
     refuse_other_files(bytes, path);
     const std::string_view message = error.what();

@@ -135,7 +135,6 @@ Json nested(std::span<const T> values, std::span<const int64_t> shape) {
 }
 
 Json entry_2_0(const Entry& entry) {
-  if (!entry.type.encoding) return {{"name", entry.name}, {"output_dtype", "float16"}};
   const Encoding& encoding = *entry.type.encoding;
   Json json = {{"name", entry.name},
                {"output_dtype", fmt::format("{}int{}", is_signed_integer(encoding.dtype) ? "" : "u", encoding.bits)}};
@@ -220,7 +219,9 @@ Dequantized split_off_encodings(const Graph& graph, const std::string& version) 
   }
   for (Entry& entry : copy.entries()) {
     entry.type = quant::with_two_levels(with_one_tap(entry.type));
-    if (version == "2.0.0") {
+    if (version == "2.0.0" && !entry.type.encoding) {
+      root["float_tensors"].push_back(entry.name);  // That version has no entry for a float, and AIMET skips this key.
+    } else if (version == "2.0.0") {
       root["encodings"].push_back(entry_2_0(entry));
     } else if (Json& list = root[entry.is_parameter ? "param_encodings" : "activation_encodings"]; list.is_array()) {
       list.push_back(entry_1_0(entry));

@@ -1,1 +1,1 @@
-npuc_module(interpreter PUBLIC npuc_ir PRIVATE npuc_kernels ${NPUC_PTHREADPOOL} Threads::Threads)
+npuc_module(interpreter PUBLIC npuc_ir PRIVATE npuc_kernels Threads::Threads)

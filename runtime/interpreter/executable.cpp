@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <unordered_set>
 
 #include "core/support/checked.h"
 #include "core/support/interruption.h"
@@ -52,6 +53,8 @@ Executable::Executable(const LoweredGraph& lowered, const SessionOptions& option
       schedule_(make_schedule(lowered, options.precision, fuse)),
       node_kernels_(graph_.node_count()) {
   check_memory(graph_, schedule_.arena_bytes, options.max_memory);
+  std::unordered_set<const std::byte*> packed;
+  int64_t packed_bytes = 0;
   for (const Step& step : schedule_.steps) {
     try {
       kernels_.push_back(prepare(step, host));
@@ -60,11 +63,16 @@ Executable::Executable(const LoweredGraph& lowered, const SessionOptions& option
     }
     if (step.kind == Step::Kind::kNode) node_kernels_[index_of(step.nodes[0])] = kernels_.back().get();
     if (!kernels_.back()) continue;
+    for (const std::span<const std::byte> weights : kernels_.back()->packed_weights()) {
+      if (!packed.insert(weights.data()).second) continue;
+      packed_bytes += std::ssize(weights);
+      check_memory(graph_, schedule_.arena_bytes + packed_bytes, options.max_memory);
+    }
     scratch_bytes_ = std::max(scratch_bytes_, kernels_.back()->scratch_bytes());
     const Node& node = graph_.node(step.nodes.back());
     shareable_work_ += shareable_work(*kernels_.back(), node.op, graph_.signature(node));
   }
-  check_memory(graph_, schedule_.arena_bytes + host.threads * scratch_bytes_, options.max_memory);
+  check_memory(graph_, schedule_.arena_bytes + packed_bytes + host.threads * scratch_bytes_, options.max_memory);
 }
 
 std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step, const kernels::Host& host) const {

@@ -5,6 +5,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/support/half.h"
+#include "core/support/sharing.h"
 #include "runtime/interpreter/table_chains.h"
 
 namespace npuc::interpreter {
@@ -94,7 +95,9 @@ class Scheduler {
   size_t halved_storage(ValueId value, const Node& reader) {
     std::optional<size_t>& known = halved_[index_of(value)];
     if (known) return *known;
-    if (const Tensor* constant = graph_.constant(value)) return known.emplace(add_constant(halved(*constant)));
+    if (const Tensor* constant = graph_.constant(value)) {
+      return known.emplace(add_constant({constant->type, deduplicated(halved(*constant).data)}));
+    }
     const size_t copy = add({Home::kArena, graph_.type(value).bytes()});
     schedule_.steps.push_back({Step::Kind::kHalving, {reader.id}, {storage(value)}, {copy}});
     return known.emplace(copy);

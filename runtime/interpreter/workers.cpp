@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 
-#include <pthreadpool.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -47,12 +49,38 @@ int available_threads() {
   return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
-Workers::~Workers() {
-  if (has_threads()) pthreadpool_destroy(pool_);
-}
+// The other threads, and what they sleep on between kernels.
+struct Workers::Crew {
+  alignas(64) std::atomic<int64_t> news = 0;  // Counts kernels.
+  std::atomic<bool> is_dismissed = false;
+  std::atomic<int> sleepers = 0;
+  std::mutex mutex;
+  std::condition_variable wake;
+  int process = getpid();
+  std::vector<std::jthread> threads;
 
-// A child of fork(), such as a Python data loader, has the pool but none of its threads, and must not wait for them.
-bool Workers::has_threads() const { return pool_ != nullptr && pool_process_ == getpid(); }
+  void announce() {
+    ++news;
+    if (sleepers == 0) return;
+    const std::lock_guard lock(mutex);
+    wake.notify_all();
+  }
+};
+
+Workers::Workers(int count) : shares_(count) {}
+Workers::~Workers() { dismiss_crew(); }
+
+void Workers::dismiss_crew() {
+  if (!crew_) return;
+  if (crew_->process != getpid()) {
+    // A child of fork(), such as a Python data loader, has none of the threads, and must not wait for them.
+    std::ignore = crew_.release();
+    return;
+  }
+  crew_->is_dismissed = true;
+  crew_->announce();
+  crew_.reset();
+}
 
 void Workers::reserve_scratch(int64_t bytes) {
   for (Share& share : shares_) {
@@ -60,50 +88,30 @@ void Workers::reserve_scratch(int64_t bytes) {
   }
 }
 
-void Workers::lead_with_help(int64_t work, const std::function<void()>& lead) {
-  if (shares_.size() == 1 || work < kLeastSharedWork) return lead();
-  if (!has_threads()) {
-    pool_ = pthreadpool_create(shares_.size());
-    pool_process_ = getpid();
-    require(pool_ != nullptr, "cannot start {} threads", shares_.size());
-  }
-  lead_ = &lead;
-  wants_help_ = true;
-
-  // The pool gives index 0 to the calling thread. No other can take it, since none returns before the lead does.
-  const auto play = [](void* self, size_t thread) {
-    thread == 0 ? static_cast<Workers*>(self)->lead() : static_cast<Workers*>(self)->help(thread);
-  };
-  pthreadpool_parallelize_1d(pool_, play, this, shares_.size(), PTHREADPOOL_FLAG_YIELD_WORKERS);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-}
-
-void Workers::lead() {
+void Workers::choose_help(int64_t work) {
+  wants_help_ = shares_.size() > 1 && work >= kLeastSharedWork;
+  if (!wants_help_ || (crew_ && crew_->process == getpid())) return;
+  dismiss_crew();
+  crew_ = std::make_unique<Crew>();
   try {
-    (*lead_)();
-  } catch (...) {
-    failure_ = std::current_exception();
+    for (size_t thread = 1; thread < shares_.size(); ++thread) {
+      crew_->threads.emplace_back([this, crew = crew_.get(), thread] { help(*crew, thread); });
+    }
+  } catch (const std::exception& error) {
+    dismiss_crew();
+    fail("cannot start {} threads ({}); ask for fewer with --threads", shares_.size(), error.what());
   }
-  wants_help_ = false;
-  announce();
 }
 
-void Workers::announce() {
-  ++news_;
-  if (sleepers_ == 0) return;
-  const std::lock_guard lock(mutex_);
-  wake_.notify_all();
-}
-
-void Workers::help(size_t thread) {
-  for (int64_t seen = news_; wants_help_; seen = news_) {
+void Workers::help(Crew& crew, size_t thread) {
+  for (int64_t seen = crew.news; !crew.is_dismissed; seen = crew.news) {
     take_tasks(thread);
-    const auto has_news = [&] { return news_ != seen; };
+    const auto has_news = [&] { return crew.news != seen; };
     if (spin_until(has_news)) continue;
-    std::unique_lock lock(mutex_);
-    ++sleepers_;
-    wake_.wait(lock, has_news);
-    --sleepers_;
+    std::unique_lock lock(crew.mutex);
+    ++crew.sleepers;
+    crew.wake.wait(lock, has_news);
+    --crew.sleepers;
   }
 }
 
@@ -134,7 +142,7 @@ void Workers::run(const kernels::Kernel& kernel, const kernels::Addresses& at) {
     shares_[thread].next = first + kernel.tasks() * thread / count;
     shares_[thread].end = first + kernel.tasks() * (thread + 1) / count;
   }
-  announce();
+  crew_->announce();
   take_tasks(0);
   while (!spin_until([&] { return tasks_done_ == first + kernel.tasks(); })) std::this_thread::yield();
 }

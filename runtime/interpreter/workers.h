@@ -1,17 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <exception>
-#include <functional>
-#include <mutex>
+#include <memory>
 #include <vector>
 
 #include "core/ir/op.h"
 #include "core/support/buffer.h"
 #include "runtime/kernels/tuned/kernel.h"
-
-struct pthreadpool;
 
 namespace npuc::interpreter {
 
@@ -24,11 +19,10 @@ int64_t shareable_work(const kernels::Kernel& kernel, const Op& op, const Signat
 // The threads of one run, each with its scratch memory.
 //
 // The caller runs the kernels in order, and the other threads help with whichever tasks they get to in time. A kernel
-// is over when its tasks are, so on a busy machine a thread that is off its CPU holds nothing up until the end of the
-// run.
+// is over when its tasks are, so on a busy machine a thread that is off its CPU holds nothing up.
 class Workers {
  public:
-  explicit Workers(int count) : shares_(count) {}
+  explicit Workers(int count);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   ~Workers();
@@ -38,7 +32,8 @@ class Workers {
   // Calls lead() on this thread. The others help meanwhile, if there is enough shareable work to wake them for.
   template <class Lead>
   void with_help(int64_t work, Lead lead) {
-    lead_with_help(work, std::ref(lead));
+    choose_help(work);
+    lead();
   }
 
   // Runs every task. Its scratch must have been reserved.
@@ -54,18 +49,16 @@ class Workers {
     MutableBuffer scratch;
   };
 
-  bool has_threads() const;
-  void lead_with_help(int64_t work, const std::function<void()>& lead);
-  void lead();
-  void help(size_t thread);
+  struct Crew;
+
+  void choose_help(int64_t work);
+  void dismiss_crew();
+  void help(Crew& crew, size_t thread);
   void take_tasks(size_t thread);
-  void announce();
 
   std::vector<Share> shares_;
-  pthreadpool* pool_ = nullptr;
-  int pool_process_ = 0;
-  const std::function<void()>* lead_ = nullptr;
-  std::exception_ptr failure_;
+  std::unique_ptr<Crew> crew_;
+  bool wants_help_ = false;
 
   // Only a thread that holds a task reads these.
   const kernels::Kernel* kernel_ = nullptr;
@@ -73,11 +66,6 @@ class Workers {
   int64_t first_task_ = 0;
 
   alignas(64) std::atomic<int64_t> tasks_done_ = 0;
-  alignas(64) std::atomic<int64_t> news_ = 0;  // Counts kernels, and ends of runs.
-  std::atomic<bool> wants_help_ = false;
-  std::atomic<int> sleepers_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
 };
 
 }  // namespace npuc::interpreter

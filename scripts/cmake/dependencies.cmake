@@ -9,6 +9,5 @@ find_package(nlohmann_json REQUIRED)
 
 find_program(NPUC_FLATC flatc REQUIRED)
 find_library(NPUC_CPUINFO cpuinfo REQUIRED)
-find_library(NPUC_PTHREADPOOL pthreadpool REQUIRED)
 find_library(NPUC_XXHASH xxhash REQUIRED)
 find_library(NPUC_ZIP zip REQUIRED)

@@ -6,9 +6,6 @@
 #include "serializer/arrays/file_sets.h"
 
 namespace npuc::arrays {
-namespace {
-
-// What numpy.save and numpy.savez write when given no names goes to the inputs in order.
 void name_by_position(std::vector<StoredArray>& arrays, const std::vector<NamedType>& inputs) {
   const std::vector<std::string> names = arrays.size() == inputs.size() ? names_of(inputs) : required_names(inputs);
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -23,8 +20,6 @@ void name_by_position(std::vector<StoredArray>& arrays, const std::vector<NamedT
     name = names[i];
   }
 }
-
-}  // namespace
 
 Bundle::Bundle(std::vector<StoredArray> arrays, std::string where, const std::vector<Interface>& interfaces,
                bool native_raw, std::set<std::string>& unused)

@@ -7,6 +7,9 @@
 
 namespace npuc::arrays {
 
+// What numpy.save and numpy.savez write when given no names goes to the inputs in order.
+void name_by_position(std::vector<StoredArray>& arrays, const std::vector<NamedType>& inputs);
+
 // Arrays that hold the same samples, matched with the inputs of one graph.
 class Bundle {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <filesystem>
 
 #include "core/support/text.h"
@@ -14,19 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr int kDeepestFolder = 4;
 
-// Sorts 2 before 10.
-std::string natural_key(const std::string& name) {
-  constexpr size_t kDigits = 20;
-  std::string key;
-  for (size_t at = 0; at < name.size();) {
-    const size_t digits = std::min(name.find_first_not_of("0123456789", at), name.size()) - at;
-    if (digits > 0) key.append(kDigits - std::min(digits, kDigits), '0');
-    key += name.substr(at, std::max<size_t>(digits, 1));
-    at += std::max<size_t>(digits, 1);
-  }
-  return key;
-}
-
 bool is_folder(const std::string& path) {
   std::error_code error;
   return fs::is_directory(path, error);
@@ -38,17 +26,18 @@ struct Listing {
 };
 
 Listing list_folder(const std::string& folder) {
-  std::vector<std::pair<std::string, std::string>> entries;
+  std::vector<std::string> entries;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") entries.emplace_back(natural_key(name), entry->path());
+    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry->path());
   }
   require(!error, "cannot read {}: {}", quote(folder), error.message());
-  std::sort(entries.begin(), entries.end());
+  std::ranges::sort(entries,
+                    [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
   Listing listing;
-  for (const auto& [key, path] : entries) {
+  for (const std::string& path : entries) {
     if (is_folder(path)) {
       listing.folders.push_back(path);
     } else if (has_array_extension(path)) {

@@ -44,6 +44,15 @@ std::string shape_advice(const Shape& given, const Shape& wanted) {
                          is_last ? "last" : "first", is_last ? "first" : "last", join(order));
     }
   }
+  if (given.size() == wanted.size() && rank >= 2) {
+    const Shape found = without_first(given);
+    const Shape needed = without_first(wanted);
+    const auto [size, needed_size] = std::ranges::mismatch(found, needed);
+    return fmt::format(
+        "its axis {} has {} elements in place of {}: pad, crop or resize each sample, or fix the model's "
+        "shape to match",
+        size - found.begin() + 1, *size, *needed_size);
+  }
   return "several samples go along the first axis, or along a new one before it";
 }
 
@@ -51,6 +60,10 @@ std::string raw_advice(int64_t bytes, const NamedType& input, bool native_raw) {
   const int64_t elements = input.type.elements();
   if (!native_raw && bytes == input.type.bytes())
     return fmt::format("if it holds {}, add --native-raw", name_of(input.type.dtype));
+  if (native_raw && bytes == 4 * elements && input.type.dtype == DataType::kInt64) {
+    return "if it holds int32, convert it with astype(numpy.int64), or compile with --int32-io; if float32, leave out "
+           "--native-raw";
+  }
   if (native_raw && bytes == 4 * elements) return "if it holds float32, leave out --native-raw";
   if (bytes == 8 * elements) return "it may hold float64: convert with astype(numpy.float32) before tofile()";
   return "a .raw file holds one sample, with no header";
@@ -66,13 +79,16 @@ bool holds(From value) {
 
 template <class From>
 Tensor to_integers(const Tensor& given, const TensorType& type) {
+  const std::string_view advice = size_of(type.dtype) == 8
+                                      ? "; a .raw file is read as float32, so if it holds int32, convert it with "
+                                        "astype(numpy.int64) and add --native-raw"
+                                      : "; if the file holds integers rather than float32, add --native-raw";
   MutableBuffer data(type.bytes());
   visit_dtype(type.dtype, [&]<class To>(To /*unused*/) {
     To* next = data.as<To>().data();
     for (const From value : given.values<From>()) {
-      require(
-          holds<To>(value), "it holds {}, which is no {} value{}", value, name_of(type.dtype),
-          std::is_floating_point_v<From> ? "; if the file holds integers rather than float32, add --native-raw" : "");
+      require(holds<To>(value), "it holds {}, which is no {} value{}", value, name_of(type.dtype),
+              std::is_floating_point_v<From> ? advice : "");
       *next++ = static_cast<To>(value);
     }
   });

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "core/support/text.h"
@@ -94,9 +95,18 @@ std::vector<FileSet> read_input_list(const std::string& path, const std::vector<
   std::vector<FileSet> sets;
   for (const TextLine& line : read_text_lines(path, "an .npz, .npy, .pb or .raw file, nor an input list")) {
     if (line.text[0] == '%') continue;
+    const auto is_long = [](const std::string& word) { return word.size() > PATH_MAX; };
+    const std::vector<std::string> words = words_of(line.text);
+    const bool is_table =
+        std::ranges::any_of(words, is_long) || (words.size() > 64 && words.size() > 4 * inputs.size());
+    require(!is_table,
+            "{} is too long to name a sample's files; if it holds the values themselves, as a CSV file does, "
+            "save them with numpy.save",
+            line.where);
     sets.push_back({at_place(line.where, [&] { return files_of(line.text, inputs, folder); }), line.where});
   }
-  require(!sets.empty(), "{} lists no samples", quote(path));
+  require(!sets.empty(), "{} lists no samples{}", quote(path),
+          fs::is_fifo(path) ? "; a pipe can be read only once" : "");
   return sets;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/support/checked.h"
 #include "core/support/text.h"
+#include "serializer/arrays/batch_items.h"
 #include "serializer/arrays/file_sets.h"
 
 namespace npuc {
@@ -45,13 +46,22 @@ SampleReader::SampleReader(const std::vector<std::string>& paths, bool native_ra
   for (const arrays::FileSet& set : found.sets) {
     for (const arrays::DataFile& file : set.files) files_.push_back(file.path);
   }
-  const int64_t sets = std::ssize(found.sets);
-  open_bundle_ = [all = std::move(found.sets), interfaces = interfaces_, native_raw](int64_t index, Unused& unused) {
-    if (index >= std::ssize(all)) return std::optional<Bundle>();
-    return std::optional(
-        Bundle(open_set(all[index], interfaces[0].inputs), all[index].where, interfaces, native_raw, unused));
+  const int64_t items =
+      arrays::sets_per_batch(open_set(found.sets.at(0), interfaces_[0].inputs), interfaces_, native_raw);
+  require(std::ssize(found.sets) % items == 0,
+          "{} holds one item of a batch, and the data's {} are no whole number of batches of {}", found.sets[0].where,
+          count_of(std::ssize(found.sets), "item"), items);
+  const int64_t bundles = std::ssize(found.sets) / items;
+  open_bundle_ = [all = std::move(found.sets), interfaces = interfaces_, native_raw, items](
+                     int64_t index, Unused& unused) -> std::optional<Bundle> {
+    const int64_t first = index * items;
+    if (first >= std::ssize(all)) return std::nullopt;
+    const auto open = [&](int64_t item) { return open_set(all[first + item], interfaces[0].inputs); };
+    if (items > 1)
+      return arrays::join_items(open, items, "the batch from " + all[first].where, interfaces[0], native_raw, unused);
+    return Bundle(open(0), all[first].where, interfaces, native_raw, unused);
   };
-  for (int64_t index = 0; index < sets; ++index) {
+  for (int64_t index = 0; index < bundles; ++index) {
     if (const auto bundle = open_bundle_(index, unused_)) sample_count_ = checked_add(sample_count_, bundle->size());
   }
 }

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <filesystem>
 
+#include "core/support/file_kind.h"
 #include "core/support/text.h"
 #include "frontend/tensor_proto.h"
-#include "serializer/arrays/wrong_files.h"
 
 namespace npuc::arrays {
 namespace {
@@ -45,16 +45,19 @@ std::vector<StoredArray> open_npz(const std::string& path) {
 StoredArray open_single(const std::string& path, std::string_view start) {
   const std::string where = quote(path);
   const std::string extension = extension_of(path);
-  if (start.starts_with(kNpyMagic)) return StoredArray::npy("", where, open_file(path));
+  if (start.starts_with(kNpyMagic)) {
+    StoredArray array = StoredArray::npy("", where, open_file(path));
+    std::ignore = array.type();
+    return array;
+  }
   return at_place(where, [&] {
-    const std::string_view other = explain_as_data(start);
-    require(!start.starts_with("version https://git-lfs"), "{}", other);
+    const bool may_be_raw = extension == ".raw" || extension == ".bin" || extension == ".dat" || extension.empty();
+    // The values of a .raw file can spell any short magic.
+    if (!may_be_raw || start.starts_with("version https://git-lfs")) refuse_known_file(start, extension == ".pb");
     if (extension == ".pb") {
       const OnnxTensor parsed = parse_onnx_tensor(open_file(path)->read_rest());
       return StoredArray::of(parsed.name, where, parsed.tensor);
     }
-    const bool may_be_raw = extension == ".raw" || extension == ".bin" || extension == ".dat" || extension.empty();
-    require(may_be_raw || other.empty(), "{}", other);
     require(extension != ".npy" && extension != ".npz", "it is {}", start.empty() ? "empty" : "not a NumPy file");
     require(may_be_raw, "it is not an .npz, .npy, .pb or .raw file");
     return StoredArray::raw(where, open_file(path));
@@ -73,7 +76,11 @@ StoredArray StoredArray::of(std::string name, std::string where, const Tensor& t
 
 StoredArray StoredArray::npy(std::string name, std::string where, std::unique_ptr<ByteSource> source) {
   StoredArray array;
-  array.header_ = at_place(where, [&] { return read_npy_header(*source); });
+  try {
+    array.header_ = read_npy_header(*source);
+  } catch (const Error& error) {
+    array.fault_ = fmt::format("{}: {}", where, error.what());
+  }
   array.name = std::move(name);
   array.where = std::move(where);
   array.source_ = std::move(source);
@@ -131,6 +138,14 @@ std::vector<StoredArray> open_arrays(const std::string& path) {
 bool has_array_extension(const std::string& path) {
   const std::string extension = extension_of(path);
   return extension == ".npz" || extension == ".npy" || extension == ".pb" || extension == ".raw";
+}
+
+void refuse_known_file(std::string_view start, bool may_be_data) {
+  const KnownFile* known = identify_file(std::as_bytes(std::span(start)));
+  if (known == nullptr || known->kind == FileKind::kArrays) return;
+  require(known->kind != FileKind::kStandIn, "{}", known->explanation());
+  require(may_be_data, "it is a model or its weights ({}), and data is needed here; save tensors with numpy.savez",
+          known->name);
 }
 
 bool is_numpy_file(const std::string& path) {

@@ -20,7 +20,11 @@ class StoredArray {
   std::string name;   // Empty if the file gives none.
   std::string where;  // For messages: "'data.npz', array 'x'".
 
-  const TensorType& type() const { return header_.type; }
+  // Fails if the array cannot be read. An .npz may hold strings or objects beside the arrays that are used.
+  const TensorType& type() const {
+    require(fault_.empty(), "{}", fault_);
+    return header_.type;
+  }
   bool is_raw() const { return is_raw_; }
   void assume(TensorType type) { header_.type = std::move(type); }
 
@@ -31,6 +35,7 @@ class StoredArray {
   Buffer read_fortran_order(int64_t count);
 
   NpyHeader header_;
+  std::string fault_;
   std::unique_ptr<ByteSource> source_;
   bool is_raw_ = false;
   Buffer whole_;  // In Fortran order a sample is spread over the whole array.
@@ -42,6 +47,8 @@ std::vector<StoredArray> open_arrays(const std::string& path);
 
 bool has_array_extension(const std::string& path);
 
+// Fails if the first bytes are those of a file that is no data. One that may be data can start like any model.
+void refuse_known_file(std::string_view start, bool may_be_data);
 // Whether it starts as an .npy or an .npz does.
 bool is_numpy_file(const std::string& path);
 

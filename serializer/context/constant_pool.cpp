@@ -4,6 +4,7 @@
 
 #include "core/support/checked.h"
 #include "serializer/context/container.h"
+#include "serializer/context/nibbles.h"
 #include "serializer/context/serializer.h"
 
 namespace npuc {
@@ -25,7 +26,8 @@ int64_t constant_bytes(const Program& program) {
   serializer::ConstantPool pool;
   for (const auto& [lowered, shipped] : program.entries) {
     for (size_t index = 0; index < lowered.graph.value_count(); ++index) {
-      if (const Tensor* constant = lowered.graph.constant(static_cast<ValueId>(index))) pool.add(constant->data);
+      if (const Tensor* constant = lowered.graph.constant(static_cast<ValueId>(index)))
+        pool.add(serializer::stored_bytes(*constant));
     }
   }
   int64_t total = 0;

@@ -68,11 +68,11 @@ Measure measure(const std::function<void(const Sink&)>& write) {
 }
 
 [[noreturn]] void refuse_other_file(const Buffer& file) {
-  const FileKind kind = identify_file(file.bytes());
-  require(kind != FileKind::kContext, "it is damaged: its first bytes have changed, as when copied in text mode");
-  require(kind != FileKind::kOnnx, "it is an ONNX model, not a context; `npuc compile` makes a context from it");
-  require(kind != FileKind::kUnknown, "it is not an npuc context; `npuc compile` makes one from an ONNX model");
-  fail("it is not an npuc context: {}", explain(kind));
+  const KnownFile* known = identify_file(file.bytes());
+  require(known != nullptr, "it is not an npuc context; `npuc compile` makes one from an ONNX model");
+  require(known->kind != FileKind::kContext,
+          "it is damaged: its first bytes have changed, as when copied in text mode");
+  fail("it is not an npuc context: {}", known->explanation());
 }
 
 Header read_header(const Buffer& file) {
@@ -138,3 +138,5 @@ Container open_container(Buffer file) {
 }
 
 }  // namespace npuc::serializer
+
+uint32_t npuc::format_version_of(const Buffer& file) { return serializer::read_header(file).version; }

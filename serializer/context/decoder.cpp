@@ -5,6 +5,7 @@
 #include "core/support/text.h"
 #include "serializer/context/container.h"
 #include "serializer/context/data_types.h"
+#include "serializer/context/nibbles.h"
 
 namespace npuc::serializer {
 namespace {
@@ -64,7 +65,9 @@ Tensor Decoder::constant(const schema::Tensor& tensor) {
   std::memcpy(extent.data(), static_cast<const void*>(tensor.data()), sizeof(extent));
   const auto [offset, size] = extent;
   require(offset % kAlignment == 0, "its data is not aligned");
-  Tensor result = Tensor::checked(type(tensor), constants_.slice(offset, size));
+  const TensorType stored_type = type(tensor);
+  const Buffer bytes = constants_.slice(offset, size);
+  Tensor result = Tensor::checked(stored_type, tensor.is_packed() ? unpacked(bytes, stored_type) : bytes);
   check_stored_values(result);
   return result;
 }

@@ -9,7 +9,7 @@
 // The context binary, as docs/format.md describes it.
 namespace npuc {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 // Equal contexts give equal bytes. The caller commits the file.
 void write_context(const Program& program, AtomicFile& file);
@@ -18,6 +18,9 @@ Buffer serialize(const Program& program);
 // Checks every byte, and every node as Graph::add_node does. The constants stay in the buffer. A message speaks of
 // the file as "it", for the caller to put the path in front.
 Program read_context(Buffer file);
+
+// Of a file that read_context() has accepted.
+uint32_t format_version_of(const Buffer& file);
 
 // The bytes of constants that the binary holds: equal ones count once, and padding does not count.
 int64_t constant_bytes(const Program& program);

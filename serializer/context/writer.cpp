@@ -7,6 +7,7 @@
 #include "serializer/context/constant_pool.h"
 #include "serializer/context/container.h"
 #include "serializer/context/data_types.h"
+#include "serializer/context/nibbles.h"
 #include "serializer/context/serializer.h"
 
 namespace npuc {
@@ -122,8 +123,10 @@ class Writer {
     const auto origins = list(graph.origins(value), [&](const Origin& item) { return origin(item); });
     const Tensor* constant = graph.constant(value);
     if (constant == nullptr) return schema::CreateTensor(builder_, name, dtype, shape, encoded, nullptr, origins);
-    const schema::Extent data(constants_.add(constant->data), constant->data.size());
-    return schema::CreateTensor(builder_, name, dtype, shape, encoded, &data, origins);
+    const Buffer bytes = serializer::stored_bytes(*constant);
+    const schema::Extent data(constants_.add(bytes), bytes.size());
+    return schema::CreateTensor(builder_, name, dtype, shape, encoded, &data, origins,
+                                serializer::is_stored_packed(type));
   }
 
   Offset<schema::BoolValue> value(bool held) { return schema::CreateBoolValue(builder_, held); }

@@ -163,3 +163,36 @@ def test_emitted_encodings_give_the_same_model_again(bench, version, flags):
     assert json.loads(path.read_text())["version"] == version
     assert [op["type"] for op in second.ops] == [op["type"] for op in first.ops]
     assert np.array_equal(*(b.results(result.path)[b.outputs[0]] for result in (first, second)))
+
+
+def test_a_shifted_zero_point_is_refused(bench):
+    contents = FILES["1.0.0"] | {"param_encodings": [flat("c0", [0.02], [-128]) | {"zero_point_shift": [0.5]}]}
+    b = bench(linear_relu)
+    assert "zero_point_shift is 0.5" in b.refusal("--encodings", write(b, contents, "1.0.0"))
+
+
+def test_an_entry_for_what_was_folded_is_a_warning(bench):
+    def clipped(net):
+        product = net.op("MatMul", net.input(4, 8), net.const(net.random(8, 3)))
+        return net.op("Clip", product, net.const(np.float32(0)), net.const(np.float32(6)))
+
+    b = bench(clipped)
+    names = ("x0", "c1", "c2", "clip_1_out")
+    entries = [{"name": name, "output_dtype": "uint8", "y_scale": 0.03, "y_zero_point": 50} for name in names]
+    decisions = b.quantize("--encodings", write(b, {"encodings": entries}), data=False).report["decisions"]
+    assert "'c1', 'c2'" in next(each["message"] for each in decisions if each["topic"] == "unused-encodings")
+
+
+def test_the_tensor_before_a_leaky_relu_needs_no_entry(bench):
+    b = bench(lambda net: net.op("LeakyRelu", net.conv(net.input(1, 4, 8, 8), 4, 4, 1, 1), alpha=0.25))
+    entries = [
+        {"name": "x0", "output_dtype": "uint8", "y_scale": 1 / 32, "y_zero_point": 128},
+        {"name": b.outputs[0], "output_dtype": "uint8", "y_scale": 1 / 32, "y_zero_point": 48},
+    ]
+    assert b.quality(b.quantize("--encodings", write(b, {"encodings": entries}), data=False)) > 28
+
+
+def test_every_entry_of_version_2_has_a_scale_as_aimet_needs(bench):
+    b = bench(convnet)
+    b.quantize("--layer", "conv_2=fp16", "--emit-encodings", b.folder / "ours")
+    assert all("y_scale" in entry for entry in json.loads((b.folder / "ours").read_text())["encodings"])

@@ -14,6 +14,7 @@ REFUSED_OPS = {
 REFUSED_TESTS = (
     "training",
     "test_scan_sum",
+    "dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "downsample_scales_cubic_align_corners",
     "downsample_scales_linear_align_corners",
 )

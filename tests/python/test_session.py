@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import npuc
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 
@@ -149,3 +150,11 @@ def test_ctrl_c_from_another_thread_ends_a_long_run(ctrl_c_raises):
                 time.sleep(1)
         assert raised.traceback[-1].name == "run"
         assert raised.value.__context__ is None
+
+
+def test_a_session_has_the_models_metadata():
+    model = onnx.load(DENOISER / "float.onnx")
+    onnx.helper.set_model_props(model, {"sample_rate": "16000"})
+    session = npuc.load(npuc.compile(model).to_bytes())
+    assert session.get_modelmeta().custom_metadata_map == {"sample_rate": "16000"}
+    assert session.get_providers() == ["CPUExecutionProvider"]

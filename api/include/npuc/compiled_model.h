@@ -25,7 +25,7 @@ struct GraphInfo {
 /// What a context binary holds. It never changes, so copies are cheap and any thread may use one.
 class CompiledModel {
  public:
-  /// Maps the file and checks all of it. Replace the file by renaming, as npuc does; do not write into it.
+  /// Reads the file and checks all of it. The file may then be changed or deleted.
   static CompiledModel load(const std::string& path);
 
   /// Copies the bytes.

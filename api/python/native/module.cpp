@@ -200,7 +200,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // A daemon thread may well hold a session when Python ends.
   nb::register_exception_translator(translate_exception);
   module.attr("version") = NPUC_VERSION;
-  module.def("is_context", [](const nb::bytes& head) { return identify_file(span_of(head)) == FileKind::kContext; });
+  module.def("is_context", [](const nb::bytes& head) { return is_context_file(span_of(head)); });
   module.def("printable", [](nb::handle text) { return to_python(printable(to_string(text))); });
   module.def("did_you_mean", [](nb::handle word, const nb::list& choices) {
     std::vector<std::string> names;

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -29,6 +30,15 @@ class NodeArg:
     shape: list[int | None]  # None where the context's graphs differ
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """The part of ONNX Runtime's class that a context keeps."""
+
+    graph_name: str
+    custom_metadata_map: dict[str, str]
+    producer_name: str = "npuc"
+
+
 def node_args(ports_of_graphs: Sequence[Sequence[tuple[str, str, list[int]]]]) -> list[NodeArg]:
     args = []
     for same_port in zip(*ports_of_graphs, strict=True):
@@ -54,6 +64,14 @@ class Session(Report):
 
     def get_outputs(self) -> list[NodeArg]:
         return node_args([outputs for _, outputs in self._model.graphs()])
+
+    def get_modelmeta(self) -> ModelMetadata:
+        described = json.loads(self.to_json())
+        return ModelMetadata(described["graphs"][0]["name"], described["metadata"])
+
+    def get_providers(self) -> list[str]:
+        """A session runs on the host."""
+        return ["CPUExecutionProvider"]
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None

@@ -17,7 +17,7 @@ const reference::Kernels& all_kernels() {
   static const Kernels kKernels = [] {
     Kernels kernels;
     for (const auto add : {add_conversion, add_unary, add_binary, add_indexing, add_movement, add_normalization,
-                           add_pool, add_reduction, add_softmax, add_resize, add_sampling, add_weighted}) {
+                           add_pool, add_reduction, add_softmax, add_resize, add_sampling, add_stft, add_weighted}) {
       add(kernels);
     }
     return kernels;

@@ -149,43 +149,11 @@ void roi_align(const ops::RoiAlign& op, const Call& call) {
 }
 
 // The plain transform, summed in double.
-void stft(const ops::Stft& op, const Call& call) {
-  const Shape& signal = call.input().shape();
-  const Shape& result = call.output().shape();
-  const int64_t length = call.input(1).shape()[0];
-  std::vector<double> cosine(length);
-  std::vector<double> sine(length);
-  for (int64_t i = 0; i < length; ++i) {
-    const double angle = -2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(length);
-    cosine[i] = static_cast<float>(std::cos(angle));  // Rounded, so that the last bit of a C library does not show.
-    sine[i] = static_cast<float>(std::sin(angle));
-  }
-  const auto* window = call.input(1).as<float>();
-  auto* next = call.output().as<float>();
-  for (int64_t frame = 0; frame < result[0] * result[1]; ++frame) {
-    const float* x =
-        call.input().as<float>() + (frame / result[1] * signal[1] + frame % result[1] * op.frame_step) * signal[2];
-    for (int64_t bin = 0; bin < result[2]; ++bin) {
-      double real = 0;
-      double imaginary = 0;
-      for (int64_t i = 0, turn = 0; i < length; ++i, turn += turn + bin < length ? bin : bin - length) {
-        const double a = x[i * signal[2]] * window[i];
-        const double b = signal[2] == 2 ? x[2 * i + 1] * window[i] : 0;
-        real += a * cosine[turn] - b * sine[turn];
-        imaginary += a * sine[turn] + b * cosine[turn];
-      }
-      *next++ = static_cast<float>(real);
-      *next++ = static_cast<float>(imaginary);
-    }
-  }
-}
-
 }  // namespace
 
 void add_sampling(Kernels& kernels) {
   kernels.plain.add(grid_sample);
   kernels.plain.add(roi_align);
-  kernels.plain.add(stft);
 }
 
 }  // namespace npuc::kernels::reference

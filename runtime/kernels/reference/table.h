@@ -38,6 +38,7 @@ void add_reduction(Kernels& kernels);
 void add_softmax(Kernels& kernels);
 void add_resize(Kernels& kernels);
 void add_sampling(Kernels& kernels);
+void add_stft(Kernels& kernels);
 void add_weighted(Kernels& kernels);
 
 }  // namespace npuc::kernels::reference

@@ -25,20 +25,22 @@ class Gemms {
     Batch batch{.panel_bytes = gemm.panel_bytes};
     for (int64_t column = 0; column < gemm.columns; column += kPanels * B::kLength) {
       const std::byte* panel = gemm.panels + column / B::kLength * gemm.panel_bytes;
+      const std::byte* head = gemm.heads + column / B::kLength * gemm.head_bytes;
       batch.data = gemm.data + (is_depthwise(A) ? column * (is_float(A) ? 4 : 2) : 0);
       for (int64_t row = 0; row < gemm.rows; row += kBatchRows) {
-        const Part stripe{panel, row, B::smaller(gemm.rows - row, kBatchRows), column,
-                          B::smaller(gemm.columns - column, kPanels * B::kLength)};
+        const Part stripe{head,   panel,
+                          row,    B::smaller(gemm.rows - row, kBatchRows),
+                          column, B::smaller(gemm.columns - column, kPanels * B::kLength)};
         batch.data_offsets = gemm.data_offsets + row;
         batch.rows = stripe.rows;
-        batch.weights = panel + kPanelWeights * B::kLength;
+        batch.weights = panel;
         prefetch_results(gemm, stripe);
         if constexpr (A == Arithmetic::kWidePairs || A == Arithmetic::kDepthwiseWidePairs) {
           wide_batch<A>(gemm, stripe, batch);
         } else {
           std::conditional_t<is_float(A), Floats, Ints> sums[kPanels * kPanelSums];
-          batch.start = panel;
-          batch.start_panel_stride = gemm.panel_bytes;
+          batch.start = head;
+          batch.start_panel_stride = gemm.head_bytes;
           sum<A>(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, batch, sums);
           for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, sums + at); });
         }
@@ -49,7 +51,8 @@ class Gemms {
  private:
   // A batch's results in a stripe, or in one panel of it.
   struct Part {
-    const std::byte* panel;
+    const std::byte* head;
+    const std::byte* panel;  // The stripe's first.
     int64_t first_row;
     int64_t rows;
     int64_t first_column;
@@ -70,7 +73,7 @@ class Gemms {
   template <class Visit>
   static void for_each_panel(const Gemm& gemm, const Part& stripe, Visit visit) {
     Part part = stripe;
-    for (int64_t done = 0; done < stripe.columns; done += B::kLength, part.panel += gemm.panel_bytes) {
+    for (int64_t done = 0; done < stripe.columns; done += B::kLength, part.head += gemm.head_bytes) {
       part.first_column = stripe.first_column + done;
       part.columns = B::smaller(stripe.columns - done, int64_t{B::kLength});
       visit(part, done / B::kLength * kPanelSums);
@@ -139,8 +142,7 @@ class Gemms {
     const int64_t stride = is_first ? 0 : 4 * kVectorBytes;
     const int64_t rows = part.rows;
     for (int64_t vector = 0; vector * B::kLanes < part.columns; ++vector) {
-      const std::byte* from =
-          (is_first ? part.panel : reinterpret_cast<std::byte*>(totals)) + 2 * vector * kVectorBytes;
+      const std::byte* from = (is_first ? part.head : reinterpret_cast<std::byte*>(totals)) + 2 * vector * kVectorBytes;
       for (int64_t row = 0; row < rows; ++row, from += stride) {
         const auto* sum = reinterpret_cast<const std::byte*>(&sums[2 * row + vector]);
         unrolled<2>([&](int half) {
@@ -169,7 +171,7 @@ class Gemms {
     const Floats least = B::splat(gemm.format.least);
     const Floats most = B::splat(gemm.format.most);
     const auto multipliers =
-        B::template read<typename B::template Block<Floats>>(part.panel + kPanelMultipliers * B::kLength);
+        B::template read<typename B::template Block<Floats>>(part.head + kHeadMultipliers * B::kLength);
 
     // A clamped float, or steps of the output.
     const auto result = [&](int64_t row, int vector) {

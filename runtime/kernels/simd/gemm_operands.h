@@ -60,7 +60,7 @@ class GemmOperands {
   template <Width W, class Count>
   static void pack_rows(const Packing& how, Source from, int64_t depth, Count count, std::byte* panel) {
     const typename B::template Codec<W> codec(how.format);
-    auto* weights = reinterpret_cast<Block*>(panel + kPanelWeights * B::kLength);
+    auto* weights = reinterpret_cast<Block*>(panel + kHeadBytes * B::kLength);
     if constexpr (W == Width::kFloat) {
       for (int64_t k = 0; k < depth; ++k) weights[k] = codec.load_stored(from.data + k * from.stride, 0, count);
       B::write(panel, Block{});

@@ -141,10 +141,10 @@ struct Run {
   float flush = 0;            // Wide only: unless it is 0, the int32 sums times this then move to the doubles.
 };
 
-// A panel holds the weights of Microkernels::columns columns. It starts with their biases (float, int32 or, if wide,
-// double) and their multipliers, at these offsets per column. The weights follow, step by step.
-inline constexpr int64_t kPanelMultipliers = 8;
-inline constexpr int64_t kPanelWeights = 16;
+// A panel holds the weights of Microkernels::columns columns, step by step. Its head, which may lie elsewhere, holds
+// their biases (float, int32 or, if wide, double) and then their multipliers. These are bytes for each column.
+inline constexpr int64_t kHeadMultipliers = 8;
+inline constexpr int64_t kHeadBytes = 16;
 
 // Multiplies rows of data by panels that follow each other. It may read this far past the data that it needs, unless
 // that is float and not depthwise, or every run is whole steps.
@@ -159,6 +159,8 @@ struct Gemm {
   int64_t columns;
   const Run* runs;
   int64_t run_count;
+  const std::byte* heads;
+  int64_t head_bytes;  // From one to the next.
   const std::byte* panels;
   int64_t panel_bytes;
   Format format;
@@ -167,7 +169,7 @@ struct Gemm {
 // By Arithmetic. Null where the instructions are lacking.
 using GemmTable = std::array<void (*)(const Gemm&), kArithmeticCount>;
 
-// Makes a panel's biases and weights from the rows of a matrix that is known only at run time.
+// Makes the biases of a head, and the panel right after it, from the rows of a matrix that is known only at run time.
 struct Packing {
   Format format;
   bool wide = false;

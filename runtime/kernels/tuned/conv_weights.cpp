@@ -1,6 +1,7 @@
 #include "runtime/kernels/tuned/conv_weights.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/support/checked.h"
 
@@ -81,50 +82,100 @@ struct SignedSums {
   Ints positive;
 };
 
+// The values that a weight gives, and where the geometry looks for each.
+ContentKey key_of(const Tensor& weight, bool is_float, const ConvGeometry& geometry) {
+  ContentKey key;
+  key.add(weight.data.bytes()).add(weight.type.shape).add({is_float ? 1 : 0, static_cast<int64_t>(weight.type.dtype)});
+  if (const std::optional<Encoding>& encoding = weight.type.encoding) {
+    key.add(std::as_bytes(std::span(encoding->scale))).add(std::as_bytes(std::span(encoding->zero_point)));
+    key.add({encoding->axis.value_or(-1), encoding->block_size});
+  }
+  key.add({geometry.groups, geometry.group_inputs, geometry.group_outputs, geometry.group_stride, geometry.input_stride,
+           geometry.output_stride});
+  for (const Phase& phase : geometry.phases) {
+    Ints taps;
+    for (const Tap& tap : phase.taps) taps.push_back(tap.weights);
+    key.add(taps);
+  }
+  return key;
+}
+
 }  // namespace
+
+struct ConvWeights::Summary {
+  std::set<int64_t> zero_taps;  // By the index of their first weight.
+  int32_t least = 0;
+  int32_t most = 0;
+  std::vector<SignedSums> phases;  // Of integers only.
+};
 
 struct ConvWeights::Layout {
   const ConvGeometry& geometry;
   const ProductForm& form;
   int64_t width;  // Of a panel, in columns.
-  Ints rows;      // For each input of each step, the index of its weight in the first column.
+  int64_t slice_outputs;
+  Ints rows;  // For each input of each step, the index of its weight in the first column.
+
+  int64_t panel_bytes() const { return width * std::ssize(rows) * form.staging.to_bytes * (form.two_planes ? 2 : 1); }
+  int64_t panel_count() const { return ceil_div(geometry.outputs(), slice_outputs) * ceil_div(slice_outputs, width); }
+
+  // A panel's first output, and how many it has.
+  std::pair<int64_t, int64_t> outputs_of(int64_t panel) const {
+    const int64_t slice_panels = ceil_div(slice_outputs, width);
+    const int64_t slice_start = panel / slice_panels * slice_outputs;
+    const int64_t first = slice_start + panel % slice_panels * width;
+    const int64_t end = std::min({first + width, slice_start + slice_outputs, geometry.outputs()});
+    return {first, std::max<int64_t>(end - first, 0)};
+  }
 };
 
-ConvWeights::ConvWeights(const Tensor& weight, const Tensor* bias, const ProductTypes& types) : types_(types) {
-  if (types.is_float()) {
-    floats_ = weight.to_floats();
-    if (bias != nullptr) float_bias_ = bias->to_floats();
-  } else {
-    integers_ = centered_values({&weight.type, weight.data.data()});
-    if (bias != nullptr) integer_bias_ = bias->to_integers();
+ConvWeights::ConvWeights(const Tensor& weight, const Tensor* bias, const ProductTypes& types, ConvGeometry& geometry)
+    : weight_(weight), types_(types), key_(key_of(weight, types.is_float(), geometry)) {
+  if (bias != nullptr && types.is_float()) float_bias_ = bias->to_floats();
+  if (bias != nullptr && !types.is_float()) integer_bias_ = bias->to_integers();
+  summary_ = key_.shared([&] { return summarize(geometry); });
+  for (Phase& phase : geometry.phases) {
+    std::erase_if(phase.taps, [&](const Tap& tap) { return summary_->zero_taps.contains(tap.weights); });
   }
-}
-
-void ConvWeights::drop_zero_taps(ConvGeometry& geometry) const {
-  const auto is_zero = [&](const Tap& tap) {
-    const auto all_zero = [&](const auto& values) {
-      return std::all_of(&values[tap.weights], &values[tap.weights] + geometry.group_inputs * geometry.outputs(),
-                         [](auto value) { return value == 0; });
-    };
-    return types_.is_float() ? all_zero(floats_) : all_zero(integers_);
-  };
-  for (Phase& phase : geometry.phases) std::erase_if(phase.taps, is_zero);
   geometry.measure_taps();
 }
 
-WeightBounds ConvWeights::bounds(const ConvGeometry& geometry) const {
-  int32_t least = 0;
-  int32_t most = 0;
-  for (const int32_t weight : integers_) least = std::min(least, weight), most = std::max(most, weight);
-  WeightBounds result{least, most};
+void ConvWeights::read_weight() {
+  if (types_.is_float() && floats_.empty()) floats_ = weight_.to_floats();
+  if (!types_.is_float() && integers_.empty()) integers_ = centered_values({&weight_.type, weight_.data.data()});
+}
 
+ConvWeights::Summary ConvWeights::summarize(const ConvGeometry& geometry) {
+  read_weight();
+  Summary summary;
+  for (const int32_t weight : integers_) {
+    summary.least = std::min(summary.least, weight);
+    summary.most = std::max(summary.most, weight);
+  }
+  for (const Phase& phase : geometry.phases) {
+    if (!types_.is_float()) summary.phases.emplace_back(geometry.outputs());
+    for (const Tap& tap : phase.taps) {
+      const auto all_zero = [&](const auto& values) {
+        return std::all_of(&values[tap.weights], &values[tap.weights] + geometry.group_inputs * geometry.outputs(),
+                           [](auto value) { return value == 0; });
+      };
+      if (types_.is_float() ? all_zero(floats_) : all_zero(integers_)) {
+        summary.zero_taps.insert(tap.weights);
+      } else if (!types_.is_float()) {
+        summary.phases.back().add(&integers_[tap.weights], geometry);
+      }
+    }
+  }
+  return summary;
+}
+
+WeightBounds ConvWeights::bounds() const {
+  WeightBounds result{summary_->least, summary_->most};
   // Each weight meets the extreme of the data that has its sign, or the one that has not.
   const double highest = types_.data.most;
   const double lowest = types_.data.least;
-  for (const Phase& phase : geometry.phases) {
-    SignedSums sums(geometry.outputs());
-    for (const Tap& tap : phase.taps) sums.add(&integers_[tap.weights], geometry);
-    for (int64_t output = 0; output < geometry.outputs(); ++output) {
+  for (const SignedSums& sums : summary_->phases) {
+    for (size_t output = 0; output < sums.all.size(); ++output) {
       const auto bias = static_cast<double>(integer_bias_.empty() ? 0 : integer_bias_[output]);
       const auto up = static_cast<double>(sums.positive[output]);
       const auto down = static_cast<double>(sums.all[output] - sums.positive[output]);
@@ -136,72 +187,76 @@ WeightBounds ConvWeights::bounds(const ConvGeometry& geometry) const {
 }
 
 template <class Packed, class Value>
-void ConvWeights::fill_panel(const Layout& layout, const Value* weights, const Ints& outputs, std::byte* panel) const {
+void ConvWeights::fill_panel(const Layout& layout, const Value* weights, int64_t index, Panels& panels) {
   const ProductForm& form = layout.form;
-  const int64_t count = std::ssize(outputs);
+  const auto [first, count] = layout.outputs_of(index);
   Ints columns(count);
-  for (int64_t i = 0; i < count; ++i) columns[i] = layout.geometry.column_offset(outputs[i]);
-
+  for (int64_t i = 0; i < count; ++i) columns[i] = layout.geometry.column_offset(first + i);
   // A step holds each column's weights together or, if it is depthwise, each tap's.
   const int64_t together = layout.geometry.is_depthwise() ? 1 : form.step_inputs();
-  auto* packed = reinterpret_cast<Packed*>(panel + kPanelWeights * layout.width);
+  auto* packed = reinterpret_cast<Packed*>(panels.weights.data() + index * layout.panel_bytes());
   Packed* low_plane = packed + std::ssize(layout.rows) * layout.width;
-  Ints sums(count);
   for (int64_t row = 0; row < std::ssize(layout.rows); ++row) {
     if (layout.rows[row] == kNoWeight) continue;
     const int64_t start = row / together * together * layout.width + row % together;
     for (int64_t i = 0; i < count; ++i) {
       Value weight = weights[layout.rows[row] + columns[i]];
       if constexpr (std::is_integral_v<Value>) {
-        sums[i] += weight;
+        panels.sums[first + i] += weight;
         if (form.two_planes) low_plane[start + i * together] = static_cast<Packed>(weight & 255), weight >>= 8;
       }
       packed[start + i * together] = static_cast<Packed>(weight);
     }
   }
+}
 
-  for (int64_t i = 0; i < count; ++i) {
-    if constexpr (std::is_integral_v<Value>) {
-      const int64_t bias = (integer_bias_.empty() ? 0 : integer_bias_[outputs[i]]) - form.staged_zero * sums[i];
-      if (form.is_wide()) {
-        reinterpret_cast<double*>(panel)[i] = static_cast<double>(bias);
-      } else {
-        reinterpret_cast<int32_t*>(panel)[i] = static_cast<int32_t>(bias);  // It wraps, as the sums do.
-      }
-      reinterpret_cast<float*>(panel + kPanelMultipliers * layout.width)[i] = types_.multiplier[outputs[i]];
-    } else if (!float_bias_.empty()) {
-      reinterpret_cast<float*>(panel)[i] = float_bias_[outputs[i]];
+Panels ConvWeights::make_panels(const Layout& layout) {
+  read_weight();
+  Panels panels{LargeBuffer(layout.panel_count() * layout.panel_bytes()), Ints(layout.geometry.outputs())};
+  for (int64_t index = 0; index < layout.panel_count(); ++index) {
+    if (types_.is_float()) {
+      fill_panel<float>(layout, floats_.data(), index, panels);
+    } else if (layout.form.arithmetic == Arithmetic::kQuads) {
+      fill_panel<int8_t>(layout, integers_.data(), index, panels);
+    } else {
+      fill_panel<int16_t>(layout, integers_.data(), index, panels);
     }
   }
+  return panels;
+}
+
+MutableBuffer ConvWeights::make_heads(const Layout& layout, const Ints& sums) const {
+  MutableBuffer heads(layout.panel_count() * layout.width * kHeadBytes);
+  for (int64_t index = 0; index < layout.panel_count(); ++index) {
+    std::byte* head = heads.data() + index * layout.width * kHeadBytes;
+    const auto [first, count] = layout.outputs_of(index);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t output = first + i;
+      if (types_.is_float()) {
+        reinterpret_cast<float*>(head)[i] = float_bias_.empty() ? 0 : float_bias_[output];
+        continue;
+      }
+      const int64_t bias = (integer_bias_.empty() ? 0 : integer_bias_[output]) - layout.form.staged_zero * sums[output];
+      if (layout.form.is_wide()) {
+        reinterpret_cast<double*>(head)[i] = static_cast<double>(bias);
+      } else {
+        reinterpret_cast<int32_t*>(head)[i] = static_cast<int32_t>(bias);  // It wraps, as the sums do.
+      }
+      reinterpret_cast<float*>(head + kHeadMultipliers * layout.width)[i] = types_.multiplier[output];
+    }
+  }
+  return heads;
 }
 
 PackedPhase ConvWeights::pack(const ConvGeometry& geometry, const Phase& phase, const ConvTiling& tiling,
-                              const ProductForm& form, const Point& strides, int64_t columns) const {
-  Layout layout{geometry, form, columns};
-  PackedPhase packed{phase.origin, (geometry.is_depthwise() ? depthwise_runs : dense_runs)(geometry, phase, form,
-                                                                                           strides, layout.rows)};
-  packed.panel_bytes =
-      columns * (kPanelWeights + std::ssize(layout.rows) * form.staging.to_bytes * (form.two_planes ? 2 : 1));
-  const int64_t slice_panels = ceil_div(tiling.slice_outputs, columns);
-  const int64_t panels = ceil_div(geometry.outputs(), tiling.slice_outputs) * slice_panels;
-  packed.panels = LargeBuffer(panels * packed.panel_bytes);
-
-  for (int64_t index = 0; index < panels; ++index) {
-    const int64_t slice_start = index / slice_panels * tiling.slice_outputs;
-    const int64_t first = slice_start + index % slice_panels * columns;
-    const int64_t end = std::min({first + columns, slice_start + tiling.slice_outputs, geometry.outputs()});
-    Ints outputs;
-    for (int64_t output = first; output < end; ++output) outputs.push_back(output);
-    std::byte* panel = packed.panels.data() + index * packed.panel_bytes;
-    if (types_.is_float()) {
-      fill_panel<float>(layout, floats_.data(), outputs, panel);
-    } else if (form.arithmetic == Arithmetic::kQuads) {
-      fill_panel<int8_t>(layout, integers_.data(), outputs, panel);
-    } else {
-      fill_panel<int16_t>(layout, integers_.data(), outputs, panel);
-    }
-  }
-  return packed;
+                              const ProductForm& form, const Point& strides, int64_t columns) {
+  Layout layout{geometry, form, columns, tiling.slice_outputs};
+  std::vector<Run> runs =
+      (geometry.is_depthwise() ? depthwise_runs : dense_runs)(geometry, phase, form, strides, layout.rows);
+  ContentKey key = key_;
+  key.add(layout.rows).add({columns, tiling.slice_outputs, form.staging.to_bytes, form.two_planes ? 2 : 1});
+  const std::shared_ptr<const Panels> panels = key.shared([&] { return make_panels(layout); });
+  return {phase.origin, std::move(runs), layout.panel_bytes(), panels, make_heads(layout, panels->sums), summary_};
 }
 
 }  // namespace npuc::kernels::tuned

@@ -1,40 +1,56 @@
 #pragma once
 
+#include "core/support/sharing.h"
 #include "runtime/kernels/tuned/conv_tiling.h"
 #include "runtime/kernels/tuned/large_buffer.h"
 #include "runtime/kernels/tuned/product_form.h"
 
 namespace npuc::kernels::tuned {
 
-// One phase's weights in panels, slice by slice, and the runs of data that they multiply.
+// One phase's weights in panels, slice by slice.
+struct Panels {
+  LargeBuffer weights;
+  Ints sums;  // Of each output's centered integers.
+};
+
+// A phase's panels with their heads, and the runs of data that they multiply. Nodes that read the same weight share its
+// panels, whatever their biases and encodings.
 struct PackedPhase {
   Point origin;
   std::vector<Run> runs;
   int64_t panel_bytes = 0;
-  LargeBuffer panels;
+  std::shared_ptr<const Panels> panels;
+  MutableBuffer heads;
+  std::shared_ptr<const void> summary;  // Held so that the next reader of the weight finds it.
 };
 
-// The constants of a convolution on their way into panels: floats, or centered integers.
+// The constants of a convolution on their way into panels: floats, or centered integers. The weight is read only for
+// what no other node has worked out yet.
 class ConvWeights {
  public:
-  ConvWeights(const Tensor& weight, const Tensor* bias, const ProductTypes& types);
+  // Drops the geometry's taps whose weights are all zero. Dilating a kernel leaves many of these.
+  ConvWeights(const Tensor& weight, const Tensor* bias, const ProductTypes& types, ConvGeometry& geometry);
 
-  // Dilating a kernel leaves many of these.
-  void drop_zero_taps(ConvGeometry& geometry) const;
-
-  WeightBounds bounds(const ConvGeometry& geometry) const;
-
+  WeightBounds bounds() const;
   // `strides` are the data's along each spatial axis, in bytes.
   PackedPhase pack(const ConvGeometry& geometry, const Phase& phase, const ConvTiling& tiling, const ProductForm& form,
-                   const Point& strides, int64_t columns) const;
+                   const Point& strides, int64_t columns);
 
  private:
+  struct Summary;
   struct Layout;
 
+  void read_weight();
+  Summary summarize(const ConvGeometry& geometry);
+  Panels make_panels(const Layout& layout);
   template <class Packed, class Value>
-  void fill_panel(const Layout& layout, const Value* weights, const Ints& outputs, std::byte* panel) const;
+  static void fill_panel(const Layout& layout, const Value* weights, int64_t index, Panels& panels);
+  MutableBuffer make_heads(const Layout& layout, const Ints& sums) const;
 
+  const Tensor& weight_;
   const ProductTypes& types_;
+  ContentKey key_;
+  std::shared_ptr<const Summary> summary_;
   std::vector<float> floats_;
   std::vector<float> float_bias_;
   std::vector<int32_t> integers_;

@@ -65,7 +65,7 @@ std::optional<ConvPlan> plan_for(ConvGeometry given, const ProductForm& form, co
 
 class ConvKernel final : public Kernel {
  public:
-  ConvKernel(std::string name, ConvPlan plan, const ConvWeights& weights, const Microkernels& isa)
+  ConvKernel(std::string name, ConvPlan plan, ConvWeights& weights, const Microkernels& isa)
       : Kernel(std::move(name)), isa_(isa), plan_(std::move(plan)) {
     const ConvGeometry& geometry = plan_.geometry;
     const ConvTiling& tiling = plan_.tiling;
@@ -91,6 +91,14 @@ class ConvKernel final : public Kernel {
     std::byte* output = at.outputs[0] + task.image * geometry.axes[0].output * plan_.output_strides[0];
     for (const PackedPhase& phase : phases_)
       multiply(task, phase, data, output, reinterpret_cast<int64_t*>(scratch + plan_.box_bytes));
+  }
+
+  std::vector<std::span<const std::byte>> packed_weights() const override {
+    std::vector<std::span<const std::byte>> all;
+    all.reserve(phases_.size());
+    for (const PackedPhase& phase : phases_)
+      all.emplace_back(phase.panels->weights.data(), phase.panels->weights.size());
+    return all;
   }
 
  private:
@@ -178,6 +186,7 @@ class ConvKernel final : public Kernel {
     const int64_t slice_outputs = std::min(plan_.tiling.slice_outputs, plan_.geometry.outputs() - slice_start);
     const int64_t panel = panels_.begin(task.panel_share);
     const int64_t column = panel * isa_.columns;
+    const int64_t panels_before = task.slice * panels_.items + panel;
     const Gemm gemm{.data = data + (plan_.geometry.is_depthwise() ? column * plan_.form.staging.to_bytes : 0),
                     .data_offsets = offsets,
                     .output = output + (slice_start + column) * bytes_of(plan_.output),
@@ -186,7 +195,9 @@ class ConvKernel final : public Kernel {
                     .columns = std::min(panels_.per_task * isa_.columns, slice_outputs - column),
                     .runs = phase.runs.data(),
                     .run_count = std::ssize(phase.runs),
-                    .panels = phase.panels.data() + (task.slice * panels_.items + panel) * phase.panel_bytes,
+                    .heads = phase.heads.data() + panels_before * kHeadBytes * isa_.columns,
+                    .head_bytes = kHeadBytes * isa_.columns,
+                    .panels = phase.panels->weights.data() + panels_before * phase.panel_bytes,
                     .panel_bytes = phase.panel_bytes,
                     .format = plan_.output};
     if (gemm.rows > 0) isa_.gemm[static_cast<size_t>(plan_.form.arithmetic)](gemm);
@@ -210,13 +221,12 @@ std::unique_ptr<Kernel> make_convolution(const Request& request, const Host& hos
   const std::optional<ProductTypes> types = ProductTypes::of(request);
   if (!weight || !last || !types) return nullptr;
 
-  const ConvWeights weights(*weight, request.constants.size() > 2 ? &*last : nullptr, *types);
-  weights.drop_zero_taps(*geometry);
+  ConvWeights weights(*weight, request.constants.size() > 2 ? &*last : nullptr, *types, *geometry);
   const bool depthwise = geometry->is_depthwise();
   const bool has_quads = host.microkernels->gemm[static_cast<size_t>(Arithmetic::kQuads)] != nullptr;
   const std::optional<ProductForm> form =
       types->is_float() ? ProductForm::for_floats(depthwise)
-                        : ProductForm::for_integers(types->data, weights.bounds(*geometry), depthwise, has_quads);
+                        : ProductForm::for_integers(types->data, weights.bounds(), depthwise, has_quads);
   std::optional<ConvPlan> plan = form ? plan_for(std::move(*geometry), *form, types->output, host) : std::nullopt;
   if (!form || !plan) return nullptr;
   return std::make_unique<ConvKernel>(product_name(depthwise ? "depthwise" : "gemm", *types, *form, host),

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace npuc::kernels {
 
@@ -23,6 +24,9 @@ class Kernel {
 
   // `scratch` has scratch_bytes(), is aligned to a cache line, and holds what an earlier task left.
   virtual void run(const Addresses& at, int64_t task, std::byte* scratch) const = 0;
+
+  // The packed weights that it holds. Other kernels may hold the same.
+  virtual std::vector<std::span<const std::byte>> packed_weights() const { return {}; }
 
   const std::string& name() const { return name_; }
   int64_t tasks() const { return tasks_; }

@@ -52,7 +52,7 @@ class MatMulKernel final : public Kernel {
     }
     const auto aligned = [](int64_t bytes) { return round_up(bytes, MutableBuffer::kAlignment); };
     panel_offset_ = is_staged_ ? aligned(rows_.per_task * row_bytes_) : 0;
-    panel_bytes_ = aligned(isa_.columns * (kPanelWeights + row_bytes_ * (form.two_planes ? 2 : 1)));
+    panel_bytes_ = aligned(isa_.columns * (kHeadBytes + row_bytes_ * (form.two_planes ? 2 : 1)));
     transposed_offset_ = panel_offset_ + kPanelsAtOnce * panel_bytes_;
     scratch_bytes_ = transposed_offset_ + 4 * depth_ * std::max(isa_.columns, op.transpose_a ? rows_.per_task : 0);
   }
@@ -71,7 +71,9 @@ class MatMulKernel final : public Kernel {
               .rows = rows_.count(row_share),
               .runs = runs_.data(),
               .run_count = std::ssize(runs_),
-              .panels = panel,
+              .heads = panel,
+              .head_bytes = panel_bytes_,
+              .panels = panel + kHeadBytes * isa_.columns,
               .panel_bytes = panel_bytes_,
               .format = types_.output};
     for (int64_t i = 0; i < panels_.count(panel_share); i += kPanelsAtOnce) {
@@ -125,7 +127,7 @@ class MatMulKernel final : public Kernel {
     }
     isa_.pack(packing_, from, {depth_, count}, panel);
     if (types_.is_float()) return;
-    std::copy_n(&types_.multiplier[column], count, reinterpret_cast<float*>(panel + kPanelMultipliers * isa_.columns));
+    std::copy_n(&types_.multiplier[column], count, reinterpret_cast<float*>(panel + kHeadMultipliers * isa_.columns));
   }
 
   const Microkernels& isa_;
