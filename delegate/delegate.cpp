@@ -12,7 +12,9 @@
 namespace npuc {
 
 bool place(Graph& graph, const Target& target, Report& report) {
-  bool changed = false;
+  const size_t known = graph.node_count();
+  give_outputs_their_own_values(graph);
+  bool changed = graph.node_count() > known;
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
     if (!node.cpu_reason.empty()) continue;

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,15 @@ from tests.acceptance.command import DEFAULT_NPUC
 def pytest_addoption(parser):
     parser.addoption("--npuc", type=Path, default=DEFAULT_NPUC, help="the command to test")
     parser.addoption("--seed", type=int, default=0, help="draws other weights and inputs")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """The command finds Qualcomm's wheel, and no verdict is remembered from another run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NPUC_PYTHON", sys.executable)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,7 @@ std::string Findings::verdict() const {
       fmt::format("{} {} to blame.", count_of(std::ssize(blame), "layer"), blame.size() == 1 ? "is" : "are");
   if (is_spread) who = "No layer stands out: the error is spread over many, and these add the most.";
   if (blame.empty()) who = "No layer is to blame.";
+  if (!sees_layers) who = "This file hides its layers; to blame them, validate the context.";
   return fmt::format("{} {} over {}{}. {}", subject, state, count_of(samples, "sample"),
                      is_streamed ? ", streamed" : "", who);
 }
@@ -60,7 +61,16 @@ std::vector<std::string> Findings::misses() const {
     sentences.push_back(fmt::format("the output {} has an SQNR of {:.2f} dB, and --min-sqnr asks for {:g}",
                                     quote(output.name), output.difference.sqnr_db(), *output.min_sqnr_db));
   }
+  for (const std::string& name : lacking) {
+    sentences.push_back(fmt::format(
+        "the quantized model lacks the output {}, which has a threshold; --ignore leaves it out", quote(name)));
+  }
   return sentences;
+}
+
+bool Findings::has_thresholds() const {
+  return !lacking.empty() ||
+         std::ranges::any_of(outputs, [](const OutputFigures& output) { return output.min_sqnr_db.has_value(); });
 }
 
 std::string format_db(double db) {

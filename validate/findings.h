@@ -86,6 +86,8 @@ struct Findings {
   int64_t tried_samples = 0;  // The worst ones, on which layers were tried alone.
   bool is_streamed = false;
   std::vector<OutputFigures> outputs;
+  std::vector<std::string> lacking;  // Outputs that have a threshold, and are not in the quantized model.
+  bool sees_layers = true;           // A device file hides them.
   std::vector<LayerFigures> layers;
 
   std::vector<Culprit> blame;  // Worst first.
@@ -102,6 +104,7 @@ struct Findings {
 
   // A sentence for each threshold that was missed.
   std::vector<std::string> misses() const;
+  bool has_thresholds() const;
 };
 
 // "12.3 dB", "exact" or "broken"

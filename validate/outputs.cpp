@@ -23,11 +23,14 @@ OutputScores::OutputScores(const Graph& reference, const std::vector<size_t>& po
   std::vector<std::string> names;
   for (const Port& port : reference.outputs()) names.push_back(port.name);
   for (const std::string& glob : request.ignore) require_a_match("--ignore", glob, names);
-  for (const size_t port : ports) {
-    if (std::ranges::none_of(request.ignore,
-                             [&](const std::string& glob) { return matches_glob(glob, names[port]); })) {
-      outputs_.push_back(describe(reference, port, request));
-    }
+  for (size_t port = 0; port < names.size(); ++port) {
+    if (std::ranges::any_of(request.ignore, [&](const std::string& glob) { return matches_glob(glob, names[port]); }))
+      continue;
+    (std::ranges::binary_search(ports, port) ? outputs_ : lacking_).push_back(describe(reference, port, request));
+  }
+  for (const StatePorts& link : request.state) {
+    require(std::ranges::binary_search(ports, link.output),
+            "--state needs the output {}, which the quantized model lacks", quote(names[link.output]));
   }
   if (outputs_.empty()) fail_usage("--ignore leaves no output to compare");
   for (const Request::Threshold& threshold : request.min_sqnr) {
@@ -57,10 +60,12 @@ OutputScores::Output OutputScores::describe(const Graph& reference, size_t port,
 void OutputScores::apply(const Request::Threshold& threshold) {
   if (!std::isfinite(threshold.db)) fail_usage("--min-sqnr takes a number of dB, not {}", threshold.db);
   bool is_applied = false;
-  for (Output& output : outputs_) {
-    if (output.is_integer || !matches_glob(threshold.glob, output.figures.name)) continue;
-    output.figures.min_sqnr_db = threshold.db;
-    is_applied = true;
+  for (std::vector<Output>* outputs : {&outputs_, &lacking_}) {
+    for (Output& output : *outputs) {
+      if (output.is_integer || !matches_glob(threshold.glob, output.figures.name)) continue;
+      output.figures.min_sqnr_db = threshold.db;
+      is_applied = true;
+    }
   }
   if (!is_applied) {
     fail_usage("--min-sqnr {} matches only outputs that are left out, or are integers and so judged by agreement",
@@ -164,12 +169,14 @@ double OutputScores::worst_db(const std::vector<Difference>& differences) const 
   return worst;
 }
 
-std::vector<OutputFigures> OutputScores::figures() const {
+void OutputScores::report(Findings& findings) const {
   check_labels(samples_);
   const int64_t labelled = std::ranges::count_if(labels_, [](int64_t label) { return label >= 0; });
-  std::vector<OutputFigures> all;
+  for (const Output& output : lacking_) {
+    if (output.figures.min_sqnr_db) findings.lacking.push_back(output.figures.name);
+  }
   for (const Output& output : outputs_) {
-    OutputFigures& figures = all.emplace_back(output.figures);
+    OutputFigures& figures = findings.outputs.emplace_back(output.figures);
     const bool has_labels = takes_labels(output, samples_);
     if (output.is_integer) {
       figures.agreement = 1 - figures.difference.share(figures.difference.unequal);
@@ -180,7 +187,6 @@ std::vector<OutputFigures> OutputScores::figures() const {
     figures.float_accuracy = share(output.float_right, labelled);
     figures.accuracy = share(output.right, labelled);
   }
-  return all;
 }
 
 }  // namespace npuc::validation

@@ -24,7 +24,8 @@ class OutputScores {
   // The least SQNR among the float outputs, or among all if there are none.
   double worst_db(const std::vector<Difference>& differences) const;
 
-  std::vector<OutputFigures> figures() const;
+  // Fills in the outputs' figures, and what the thresholds came to.
+  void report(Findings& findings) const;
 
  private:
   struct Output {
@@ -50,6 +51,7 @@ class OutputScores {
   void check_labels(int64_t samples) const;
 
   std::vector<Output> outputs_;
+  std::vector<Output> lacking_;  // Not ignored, and not in the quantized model.
   std::span<const int64_t> labels_;
   int64_t greatest_label_ = -1;
   int64_t samples_ = 0;

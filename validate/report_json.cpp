@@ -49,7 +49,7 @@ Json layer_json(const LayerFigures& layer) {
 
 Json report_json(const Findings& findings) {
   Json report = {{"verdict", findings.verdict()},
-                 {"passed", findings.misses().empty()},
+                 {"passed", findings.has_thresholds() ? Json(findings.misses().empty()) : Json()},
                  {"samples", findings.samples},
                  {"outputs", Json::object()},
                  {"metrics", findings.metrics},

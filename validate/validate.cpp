@@ -46,21 +46,14 @@ class Validator {
       : request_(request),
         threads_(thread_count(float_graph, request)),
         models_(std::move(float_graph), quantized, session(), findings_.warnings),
-        scores_(models_.reference.graph(), models_.edges.shared_outputs(), request) {
-    const std::vector<size_t> shared = models_.edges.shared_outputs();
-    for (const StatePorts& link : request.state) {
-      require(std::ranges::binary_search(shared, link.output),
-              "--state needs the output {}, which the quantized model lacks",
-              quote(models_.reference.graph().outputs()[link.output].name));
-    }
-  }
+        scores_(models_.reference.graph(), models_.edges.shared_outputs(), request) {}
 
   Findings run() && {
     const Layers layers(models_, match());
     describe(layers);
     for (std::vector<Sample> batch = take(batch_size()); !batch.empty(); batch = take(batch_size())) add(layers, batch);
     findings_.is_streamed = !request_.state.empty();
-    findings_.outputs = scores_.figures();
+    scores_.report(findings_);
     link_outputs(layers);
     warn();
 
@@ -184,7 +177,9 @@ class Validator {
     } else if (std::ranges::none_of(findings_.layers,
                                     [](const LayerFigures& layer) { return layer.storage.rounds(); })) {
       findings_.warnings.emplace_back(
-          "no activation is quantized; to see what half precision costs, add --precision fp16");
+          request_.session.precision == Precision::kFp32
+              ? "no activation is quantized; to see what half precision costs, leave out --precision fp32"
+              : "no activation is quantized, and no float op runs on the NPU");
     }
   }
 
@@ -206,6 +201,27 @@ class Validator {
 
 Findings validate(Graph float_graph, const LoweredGraph& quantized, const Request& request) {
   return Validator(std::move(float_graph), quantized, request).run();
+}
+
+Findings validate_outputs(Graph float_graph, const Graph& ports, const Executor& executor, const Request& request) {
+  Findings findings{.is_streamed = !request.state.empty(), .sees_layers = false};
+  const FloatModel reference(std::move(float_graph), request.session);
+  const Edges edges(reference.graph(), ports, findings.warnings);
+  OutputScores scores(reference.graph(), edges.shared_outputs(), request);
+  FedBackState float_state(request.state);
+  FedBackState other_state(request.state);
+  for (; const std::optional<Sample> sample = request.next_sample(); ++findings.samples) {
+    const auto [expected, actual] = on_sample(*sample, [&] {
+      return std::pair(reference.outputs(reference.run(float_state.inputs_of(*sample))),
+                       edges.as_float_outputs(executor.run(edges.stored_inputs(other_state.inputs_of(*sample)))));
+    });
+    float_state.keep(expected);
+    other_state.keep(actual);
+    scores.add(expected, actual);
+    if (request.on_outputs) request.on_outputs(findings.samples, expected, actual);
+  }
+  scores.report(findings);
+  return findings;
 }
 
 }  // namespace npuc::validation

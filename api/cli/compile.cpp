@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "api/cli/commands.h"
+#include "api/cli/device_options.h"
 #include "api/cli/model_options.h"
 #include "api/cli/quantize_options.h"
 #include "api/cli/terminal.h"
@@ -17,9 +18,24 @@ struct Arguments {
   CompileOptions options;
   OutputPaths paths;
   QuantizeArguments quantize;
+  DeviceArguments device;
+  bool must_write = false;
   bool verbose = false;
   bool json = false;
 };
+
+// Gives the report.
+std::string write_files(const Compilation& compilation, const Arguments& arguments) {
+  if (arguments.device.path.empty()) {
+    compilation.save(arguments.paths);
+    return arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose);
+  }
+  DeviceArguments device = arguments.device;
+  device.data.native_raw = arguments.quantize.calibration.native_raw;
+  device.data.separate_streams = arguments.quantize.calibration.separate_streams;
+  const DeviceModel written = write_for_device(compilation, device, {.also = arguments.paths});
+  return arguments.json ? written.to_json() : written.compilation.to_text(arguments.verbose) + written.to_text();
+}
 
 int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
   QuantizeArguments quantize = arguments.quantize;
@@ -32,21 +48,25 @@ int quantize_and_compile(const SourceModel& source, const Arguments& arguments) 
   // The quantized model has its shapes and cuts already.
   CompileOptions options = arguments.options;
   static_cast<ModelOptions&>(options) = {.target = options.target, .max_memory = options.max_memory};
-  const Compilation compilation = compile(quantization.model(), options);
-  compilation.save(arguments.paths);
-  (arguments.json ? print_message : print_result)(quantization.to_text());
-  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  const std::string report = write_files(compile(quantization.model(), options), arguments);
+  (arguments.json ? print_message : print_result)(quantization.to_text(arguments.verbose));
+  print_result(report);
   return 0;
 }
 
 int run(const Arguments& arguments) {
   const OutputPaths& paths = arguments.paths;
-  OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest});
+  const DeviceArguments& device = arguments.device;
+  if (arguments.must_write && paths.context.empty() && device.path.empty())
+    fail_usage("--output is required, unless there is --emit-device");
+  device.require_consistent();
+  if (!device.path.empty()) require_device_tools(arguments.options.target);
+  OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest, device.path});
   const SourceModel source = SourceModel::load(arguments.model);
-  if (arguments.quantize.is_given) return quantize_and_compile(source, arguments);
-  const Compilation compilation = compile(source, arguments.options);
-  compilation.save(paths);
-  print_result(arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose));
+  if (arguments.quantize.asks_to_quantize()) return quantize_and_compile(source, arguments);
+  CompileOptions options = arguments.options;
+  options.state = arguments.quantize.options.state;
+  print_result(write_files(compile(source, options), arguments));
   return 0;
 }
 
@@ -79,11 +99,14 @@ Command compile_command() {
       .summary = "Lower an ONNX model to a context binary, and say what was rewritten, repaired and left on the CPU.",
       .examples = {"npuc compile model.onnx -o model.npuc",
                    "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx",
-                   "npuc compile float.onnx -o model.npuc --calibration samples.npz --scheme 16a8w"}};
-  command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.").required();
+                   "npuc compile float.onnx -o model.npuc --calibration samples.npz --scheme 16a8w",
+                   "npuc compile float.onnx --calibration samples.npz --target SM8650 --emit-device device.onnx"}};
+  arguments->must_write = true;
+  command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.");
   command.option("--emit-onnx", "FILE", arguments->paths.onnx,
                  "Also write the legal model as ONNX, for Qualcomm's tools.");
   command.option("--emit-rest", "FILE", arguments->paths.rest, "Also write what --from and --to cut off, as ONNX.");
+  add_device_options(command, arguments->device);
   add_analysis(command, arguments);
   return command;
 }

@@ -38,14 +38,13 @@ void add_layer_option(Command& command, std::vector<LayerScheme>& layers) {
 }  // namespace
 
 void add_quantize_options(Command& command, QuantizeArguments& arguments) {
-  const size_t first = command.options.size();
   QuantizeOptions& options = arguments.options;
   add_data_options(command, "--calibration", arguments.calibration, "Quantize, with these samples");
+  const size_t first = command.options.size();
   command.option("--scheme", "NAME", options.scheme, "8a8w (the default), 16a8w, 16a16w, 8a4w, 16a4w or 16a4w-block.");
   add_layer_option(command, options.layers);
   add_number(command, {"--target-sqnr", "DB", "Widen as little as reaches this figure on every output."},
              options.target_sqnr);
-  add_state_option(command, options.state);
   command.option("--encodings", "FILE", options.encodings,
                  "Use these AIMET encodings, and calibrate only what they leave out.");
   command.option("--ranges", "METHOD", options.ranges, "mse (the default), minmax or percentile.");
@@ -60,6 +59,7 @@ void add_quantize_options(Command& command, QuantizeArguments& arguments) {
       take(text);
     };
   }
+  add_state_option(command, options.state);
   command.count("--threads", options.threads, 0, "Threads to calibrate with. The default, 0, takes one for each CPU.");
 }
 

@@ -9,7 +9,9 @@ namespace npuc::cli {
 struct QuantizeArguments {
   DataFiles calibration;
   QuantizeOptions options;  // Those that every model has are left to the command.
-  bool is_given = false;    // Any of them.
+  bool is_given = false;    // Any that only the quantizer can use.
+
+  bool asks_to_quantize() const { return is_given || !calibration.paths.empty(); }
 };
 
 void add_quantize_options(Command& command, QuantizeArguments& arguments);

@@ -7,6 +7,7 @@
 #include "api/runtime/internal.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
+#include "npuc/device.h"
 #include "npuc/session.h"
 #include "runtime/executors/stream.h"
 #include "serializer/arrays/array_writer.h"
@@ -50,7 +51,7 @@ void run_samples(const Session& session, SampleReader& reader, FedBackState stat
 }
 
 int run(const Arguments& arguments) {
-  const CompiledModel model = CompiledModel::load(arguments.context);
+  const CompiledModel model = load_compiled(arguments.context);
   const std::vector<Interface> interfaces = interfaces_of(model, arguments.state);
   if (!interfaces[0].inputs.empty() && arguments.data.paths.empty()) {
     fail_usage("run needs --input, with data for {}", describe_ports(interfaces[0].inputs));
@@ -61,7 +62,7 @@ int run(const Arguments& arguments) {
   }
   SampleReader reader = open_samples(arguments.data, interfaces);
   std::vector<std::string> inputs = reader.files();
-  inputs.push_back(arguments.context);
+  remember_paths(files_of(model), inputs);
   OutputFiles files(std::move(inputs));
   ArrayWriter outputs(files.open(arguments.output));
   const auto dump = arguments.dump.empty() ? nullptr : std::make_unique<ArrayWriter>(files.open(arguments.dump));
@@ -79,11 +80,11 @@ int run(const Arguments& arguments) {
 Command run_command() {
   const auto arguments = std::make_shared<Arguments>();
   Command command{.name = "run",
-                  .summary = "Run a context binary on this host, and write its outputs.",
+                  .summary = "Run a context binary on this host, or a device file in Qualcomm's simulator.",
                   .examples = {"npuc run model.npuc --input inputs.npz -o outputs.npz",
                                "npuc run model.npuc --input audio=hops.npy --state h_out=h -o outputs.npz"},
                   .run = [arguments] { return run(*arguments); }};
-  command.argument("CONTEXT", arguments->context, "A context binary.");
+  command.argument("CONTEXT", arguments->context, "A context binary, or a device file.");
   add_data_options(command, "--input", arguments->data, "The samples");
   command
       .option("-o,--output", "FILE", arguments->output,

@@ -20,7 +20,9 @@ void add_precision_option(Command& command, Precision& precision) {
     precision = text == "fp16" ? Precision::kFp16 : Precision::kFp32;
   };
   command.options.push_back({"--precision", "fp32|fp16",
-                             "With fp16, every float tensor on the NPU is rounded to half, as HTP would hold it.",
+                             fmt::format("With fp16, float tensors on the NPU are rounded to half, as HTP holds them. "
+                                         "The default is {}.",
+                                         precision == Precision::kFp16 ? "fp16" : "fp32"),
                              take_precision});
 }
 

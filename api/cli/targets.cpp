@@ -7,9 +7,12 @@ namespace npuc::cli {
 
 Command targets_command() {
   const auto run = [] {
-    std::string text = fmt::format("{:<10}{:<6}{}\n", "target", "arch", "fp16");
-    for (const TargetInfo& target : targets())
-      text += fmt::format("{:<10}v{:<5}{}\n", target.name, target.arch, target.has_fp16 ? "yes" : "no");
+    std::string text = fmt::format("{:<10}{:<6}{:<6}{:<11}{}\n", "target", "arch", "fp16", "soc_model", "memory");
+    for (const TargetInfo& target : targets()) {
+      text += fmt::format("{:<10}v{:<5}{:<6}{:<11}{}\n", target.name, target.arch, target.has_fp16 ? "yes" : "no",
+                          target.soc_model > 0 ? std::to_string(target.soc_model) : "-",
+                          target.vtcm_mb > 0 ? fmt::format("{} MB", target.vtcm_mb) : "-");
+    }
     print_result(text);
     return 0;
   };

@@ -51,8 +51,9 @@ void Progress::update(int64_t done, int64_t total) {
   const Clock::time_point now = Clock::now();
   if (now < next_ || done == 0 || done == total) return;
   const double seconds_each = std::chrono::duration<double>(now - start_).count() / static_cast<double>(done);
-  const std::string line = fmt::format("{} of {} {}, about {:.0f} s left", done, total, noun_,
-                                       seconds_each * static_cast<double>(total - done));
+  const std::string line = total == 0 ? fmt::format("{} {}", done, noun_)
+                                      : fmt::format("{} of {} {}, about {:.0f} s left", done, total, noun_,
+                                                    seconds_each * static_cast<double>(total - done));
   has_open_line_ = messages_go_to_terminal();
   write_text(has_open_line_ ? "\r" + line + "\x1b[K" : line + "\n", stderr);
   next_ = now + std::chrono::milliseconds(has_open_line_ ? 200 : 10000);

@@ -23,7 +23,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  void update(int64_t done, int64_t total);
+  void update(int64_t done, int64_t total);  // A total of 0 is one that is not known.
 
  private:
   using Clock = std::chrono::steady_clock;

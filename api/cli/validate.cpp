@@ -14,6 +14,7 @@
 #include "core/support/mapped_file.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
+#include "npuc/device.h"
 #include "serializer/arrays/labels.h"
 
 namespace npuc::cli {
@@ -34,7 +35,7 @@ QuantizedModel load_quantized(const std::string& path) {
   std::error_code error;  // A pipe can be read only once.
   const bool is_context = path.ends_with(".npuc") ||
                           (std::filesystem::is_regular_file(path, error) && is_context_file(map_file(path).bytes()));
-  return is_context ? QuantizedModel(CompiledModel::load(path)) : SourceModel::load(path);
+  return is_context || is_device_file(path) ? QuantizedModel(load_compiled(path)) : SourceModel::load(path);
 }
 
 Validation with_progress(const Arguments& arguments) {
@@ -82,10 +83,11 @@ Command validate_command() {
                   .summary = "Say what quantization costs, which layers are to blame, why, and what to try.",
                   .examples = {"npuc validate float.onnx quantized.onnx --data samples.npz --html report.html",
                                "npuc validate float.onnx model.npuc --data hops.npz --state h_out=h --min-sqnr 30",
-                               "npuc validate float.onnx float.onnx --data samples.npz --precision fp16"},
+                               "npuc validate float.onnx float.onnx --data samples.npz"},
                   .run = [arguments] { return run(*arguments); }};
   command.argument("FLOAT", arguments->float_model, "The float ONNX model.");
-  command.argument("QUANTIZED", arguments->quantized, "A context binary, a Q/DQ model, or the float model again.");
+  command.argument("QUANTIZED", arguments->quantized,
+                   "A context binary, a device file, a Q/DQ model, or the float model again.");
   add_data_options(command, "--data", arguments->data, "The samples").required();
   command.option("--labels", "FILE", arguments->labels,
                  "The right classes, as .npy or one a line, to measure accuracy.");

@@ -16,6 +16,7 @@ struct Compilation::State {
   bool is_strict = false;
   CompiledModel model;
   std::vector<Decision> decisions;
+  int finalization_mode = 0;  // For Qualcomm's compiler.
 };
 
 struct CompilationAccess {
@@ -24,6 +25,8 @@ struct CompilationAccess {
   static Compilation make(State state) { return Compilation(std::make_shared<State>(std::move(state))); }
   static const State& state(const Compilation& compilation) { return *compilation.state_; }
 };
+
+void require_one_graph_for_onnx(const CompilationAccess::State& state, const OutputPaths& paths);
 
 // Adds the files that the paths name to those that are committed together.
 void write_outputs(const Compilation& compilation, const OutputPaths& paths, OutputFiles& files);

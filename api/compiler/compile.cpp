@@ -107,12 +107,16 @@ std::string Compilation::to_text(bool verbose) const {
 
 std::string Compilation::to_json() const { return compile_report_json(program_of(model()), decisions()); }
 
-void write_outputs(const Compilation& compilation, const OutputPaths& paths, OutputFiles& files) {
-  const CompilationAccess::State& state = CompilationAccess::state(compilation);
-  const Program& program = program_of(state.model);
+void require_one_graph_for_onnx(const CompilationAccess::State& state, const OutputPaths& paths) {
   if (state.variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
     fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
   }
+}
+
+void write_outputs(const Compilation& compilation, const OutputPaths& paths, OutputFiles& files) {
+  const CompilationAccess::State& state = CompilationAccess::state(compilation);
+  const Program& program = program_of(state.model);
+  require_one_graph_for_onnx(state, paths);
   if (!paths.context.empty()) write_context(program, files.open(paths.context));
   if (!paths.rest.empty()) write_rest(state.source, state.variants[0], files, paths.rest);
   if (!paths.onnx.empty()) export_onnx(program.entries[0].shipped, files, paths.onnx);

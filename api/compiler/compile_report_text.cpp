@@ -66,6 +66,7 @@ std::string decisions_text(const std::vector<Decision>& decisions, bool verbose)
                                    listing("Not rewritten", grouped(decisions, "declined"), most)
                              : tally(grouped(decisions, "rewrite"));
   text += listing("Repaired", grouped(decisions, "repair"), most);
+  text += listing("Mended", grouped(decisions, "mend"), most);
   text += listing("On the CPU", grouped(decisions, "fallback"), most);
   text += listing("Warnings", grouped(decisions, "warning"), most);
   return text;

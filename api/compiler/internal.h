@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/ir/sample.h"
 #include "frontend/import.h"
 #include "npuc/source_model.h"
 
@@ -21,6 +22,7 @@ struct SourceModel::State {
   struct Held {
     Graph graph;
     ImportOptions variant;
+    std::vector<Sample> samples;  // A few that calibrated it, for the device check.
   };
 
   std::optional<OnnxModel> onnx;   // If it was read from ONNX.
@@ -38,6 +40,9 @@ struct SourceAccess {
 
 // The model as ONNX, for a cut. A graph that is held is written out for that.
 OnnxModel onnx_of(const SourceModel& source);
+
+// The graph that the model holds for these options, unless they cut it again.
+const SourceAccess::State::Held* find_held(const SourceModel& source, const ImportOptions& options);
 
 Graph import_graph(const SourceModel& source, const ImportOptions& options, Report& report);
 

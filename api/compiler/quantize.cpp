@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "api/compiler/check_samples.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/outcome.h"
 #include "api/compiler/quantize_report.h"
@@ -25,6 +26,7 @@ struct Quantization::State {
   std::vector<Decision> decisions;
   std::vector<std::string> files_read;
   std::optional<SourceAccess::State::Whole> whole;
+  std::vector<Sample> samples;
 };
 
 namespace {
@@ -138,12 +140,17 @@ Quantization quantize(const SourceModel& source, const std::optional<Data>& cali
   }
   Quantization::State state{std::move(quantized.graph), variants[0], std::move(summary), to_decisions(report),
                             std::move(files)};
+  if (calibration) {
+    SampleReader reader = open_samples(*calibration, {Interface::of(state.graph, state_of(state.graph))});
+    state.samples = keep_samples(reader);
+  }
   if (settings.is_cut) state.whole = {onnx_of(source), variants[0]};
   return Quantization(std::make_shared<Quantization::State>(std::move(state)));
 }
 
 SourceModel Quantization::model() const {
-  return SourceAccess::make({std::nullopt, {{state_->graph, state_->variant}}, state_->files_read, state_->whole});
+  return SourceAccess::make(
+      {std::nullopt, {{state_->graph, state_->variant, state_->samples}}, state_->files_read, state_->whole});
 }
 
 const std::vector<Decision>& Quantization::decisions() const { return state_->decisions; }

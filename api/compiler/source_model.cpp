@@ -29,6 +29,17 @@ bool has_shapes(const Held& held, const ImportOptions& options) {
   return std::ranges::all_of(options.dims, has_dim) && std::ranges::all_of(options.input_shapes, has_shape);
 }
 
+const Held* held_with_shapes(const SourceModel& source, const ImportOptions& options) {
+  const std::vector<Held>& held = SourceAccess::state(source).held;
+  const auto found = std::ranges::find_if(held, [&](const Held& each) { return has_shapes(each, options); });
+  return found != held.end() ? &*found : nullptr;
+}
+
+bool is_cut_again(const Held& held, const ImportOptions& options) {
+  return (!options.from.empty() && options.from != held.variant.from) ||
+         (!options.to.empty() && options.to != held.variant.to);
+}
+
 }  // namespace
 
 SourceModel SourceModel::load(const std::string& path) {
@@ -46,13 +57,15 @@ OnnxModel onnx_of(const SourceModel& source) {
   return state.onnx ? *state.onnx : as_onnx(state.held[0].graph);
 }
 
+const Held* find_held(const SourceModel& source, const ImportOptions& options) {
+  const Held* held = held_with_shapes(source, options);
+  return held != nullptr && !is_cut_again(*held, options) ? held : nullptr;
+}
+
 Graph import_graph(const SourceModel& source, const ImportOptions& options, Report& report) {
-  const std::vector<Held>& held = SourceAccess::state(source).held;
-  const auto found = std::ranges::find_if(held, [&](const Held& each) { return has_shapes(each, options); });
-  if (found == held.end()) return onnx_of(source).import(options, report);
-  const bool is_cut_again = (!options.from.empty() && options.from != found->variant.from) ||
-                            (!options.to.empty() && options.to != found->variant.to);
-  return is_cut_again ? as_onnx(found->graph).import(options, report) : found->graph;
+  const Held* held = held_with_shapes(source, options);
+  if (held == nullptr) return onnx_of(source).import(options, report);
+  return is_cut_again(*held, options) ? as_onnx(held->graph).import(options, report) : held->graph;
 }
 
 std::vector<ImportOptions> import_variants(const SourceModel& source, const ModelOptions& options) {

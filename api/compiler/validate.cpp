@@ -107,7 +107,6 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
 
   MetricMeans metrics(options.metrics, interface.outputs);
   validation::Request request = to_request(options, interface);
-  request.target = find_target(models.target());
   request.sample_count = reader.sample_count();
   request.next_sample = [&] { return first ? std::exchange(first, std::nullopt) : reader.next(); };
   request.on_outputs = [&](int64_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual) {
@@ -115,12 +114,19 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
     if (options.progress) options.progress(sample + 1, reader.sample_count());
   };
 
-  validation::Findings findings =
-      validation::validate(models.float_graph(graph), models.quantized_graph(graph), request);
+  const auto* context = std::get_if<CompiledModel>(&quantized);
+  const LoweredGraph lowered = models.quantized_graph(graph);
+  validation::Findings findings;
+  if (context != nullptr && foreign_executor_of(*context)) {
+    const std::unique_ptr<const Executor> executor = foreign_executor_of(*context)({});
+    findings = validation::validate_outputs(models.float_graph(graph), lowered.graph, *executor, request);
+  } else {
+    request.target = find_target(models.target());
+    findings = validation::validate(models.float_graph(graph), lowered, request);
+  }
   findings.metrics = metrics.means();
   for (std::string& warning : reader.warnings()) findings.warnings.push_back(std::move(warning));
   std::vector<std::string> files = SourceAccess::state(float_model).files;
-  const auto* context = std::get_if<CompiledModel>(&quantized);
   remember_paths(context != nullptr ? files_of(*context) : SourceAccess::state(std::get<SourceModel>(quantized)).files,
                  files);
   remember_paths(reader.files(), files);
@@ -132,6 +138,7 @@ const std::vector<Blame>& Validation::blame() const { return state_->blame; }
 const std::vector<LayerScheme>& Validation::suggested_layers() const { return state_->suggested_layers; }
 const std::map<std::string, double>& Validation::metrics() const { return state_->findings.metrics; }
 const std::vector<std::string>& Validation::misses() const { return state_->misses; }
+bool Validation::has_thresholds() const { return state_->findings.has_thresholds(); }
 const std::vector<std::string>& Validation::warnings() const { return state_->findings.warnings; }
 
 std::string Validation::to_text(bool verbose) const { return validation::to_text(state_->findings, verbose); }

@@ -1,15 +1,6 @@
 #include "api/data/samples.h"
 
-#include "api/runtime/internal.h"
-
 namespace npuc {
-
-std::vector<StatePair> to_pairs(const std::vector<StateLink>& links) {
-  std::vector<StatePair> pairs;
-  pairs.reserve(links.size());
-  for (const StateLink& link : links) pairs.push_back({link.output, link.input});
-  return pairs;
-}
 
 std::vector<Interface> interfaces_of(const CompiledModel& model, const std::vector<StateLink>& links) {
   const Program& program = program_of(model);

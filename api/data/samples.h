@@ -2,14 +2,13 @@
 
 #include <vector>
 
+#include "api/runtime/internal.h"
 #include "npuc/compiled_model.h"
 #include "npuc/data.h"
 #include "serializer/arrays/sample_reader.h"
 
 // Between the public types for data and the reader's.
 namespace npuc {
-
-std::vector<StatePair> to_pairs(const std::vector<StateLink>& links);
 
 // With the state that the model has stored, and these links besides.
 std::vector<Interface> interfaces_of(const CompiledModel& model, const std::vector<StateLink>& links = {});

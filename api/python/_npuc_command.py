@@ -61,6 +61,7 @@ def exported_word(word: str, model: str, exported: str) -> str:
 
 def main() -> None:
     program, arguments = native_program(), sys.argv[1:]
+    os.environ.setdefault("NPUC_PYTHON", sys.executable)  # Where the program finds Qualcomm's wheel.
     if models := pt2_models(arguments):
         try:
             sys.exit(run_on_exports(program, arguments, models))

@@ -59,6 +59,7 @@ std::vector<OpTime> profile(const Interpreter& interpreter, const Arrays& inputs
 BenchReport bench(const Session& session, const Arrays& inputs, const BenchOptions& options) {
   if (options.runs < 1) fail_usage("the number of runs must be at least 1, not {}", options.runs);
   const CompiledModel& model = session.model();
+  require_context(model, "timing");
   const Arrays feeds = inputs.empty() ? random_inputs(model.graphs()[0]) : inputs;
   const PreparedGraph& prepared = SessionAccess::prepared(session, choose_graph(model, feeds));
 

@@ -47,6 +47,25 @@ CompiledModel make_compiled_model(Program program, std::vector<std::string> made
   return ModelAccess::make({.program = std::move(program), .made_from = std::move(made_from)});
 }
 
+CompiledModel make_foreign_model(Program ports, OpenExecutor open, std::vector<std::string> loaded_from) {
+  return ModelAccess::make(
+      {.program = std::move(ports), .loaded_from = std::move(loaded_from), .open_foreign = std::move(open)});
+}
+
+const OpenExecutor& foreign_executor_of(const CompiledModel& model) { return ModelAccess::state(model).open_foreign; }
+
+void require_context(const CompiledModel& model, std::string_view purpose) {
+  if (foreign_executor_of(model))
+    fail_usage("{} needs a context, and {} is an ONNX file", purpose, quote(files_of(model)[0]));
+}
+
+std::vector<StatePair> to_pairs(const std::vector<StateLink>& links) {
+  std::vector<StatePair> pairs;
+  pairs.reserve(links.size());
+  for (const StateLink& link : links) pairs.push_back({link.output, link.input});
+  return pairs;
+}
+
 const Program& program_of(const CompiledModel& model) { return ModelAccess::state(model).program; }
 
 std::vector<std::string> files_of(const CompiledModel& model) {
@@ -59,17 +78,25 @@ CompiledModel CompiledModel::load(const std::string& path) { return read(read_fi
 CompiledModel CompiledModel::from_bytes(std::span<const std::byte> bytes) { return read(Buffer::copy_of(bytes), {}); }
 
 void CompiledModel::save(const std::string& path) const {
+  require_context(*this, "saving");
   OutputFiles files(state_->made_from);
   write_context(state_->program, files.open(path));
   files.commit();
 }
 
 std::vector<std::byte> CompiledModel::to_bytes() const {
+  require_context(*this, "saving");
   const Buffer file = serialize(state_->program);
   return {file.bytes().begin(), file.bytes().end()};
 }
 
 const std::string& CompiledModel::target() const { return state_->program.target; }
+
+std::vector<StateLink> CompiledModel::state() const {
+  std::vector<StateLink> links;
+  for (const StatePair& pair : state_->program.state) links.push_back({pair.output, pair.input});
+  return links;
+}
 
 const std::vector<GraphInfo>& CompiledModel::graphs() const { return state_->graphs; }
 

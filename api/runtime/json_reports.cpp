@@ -94,10 +94,13 @@ std::string CompiledModel::to_json() const {
   const Program& program = program_of(*this);
   Json graphs = Json::array();
   for (const auto& [lowered, shipped] : program.entries) graphs.push_back(graph_json(lowered));
-  return dump({{"format_version", state_->format_version},
+  Json state = Json::object();
+  for (const StatePair& pair : program.state) state[pair.output] = pair.input;
+  return dump({{"format_version", state_->open_foreign ? Json() : Json(state_->format_version)},
                {"target", program.target},
-               {"constant_bytes", constant_bytes(program)},
+               {"constant_bytes", state_->open_foreign ? Json() : Json(constant_bytes(program))},
                {"metadata", program.entries[0].host.graph.metadata},
+               {"state", std::move(state)},
                {"graphs", std::move(graphs)}});
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "api/runtime/internal.h"
 #include "npuc/session.h"
 #include "runtime/interpreter/interpreter.h"
 #include "serializer/context/serializer.h"
@@ -16,6 +17,7 @@ struct CompiledModel::State {
   std::vector<std::string> made_from;
   std::vector<std::string> loaded_from;
   uint32_t format_version = kFormatVersion;
+  OpenExecutor open_foreign;
 };
 
 struct ModelAccess {

@@ -40,10 +40,13 @@ class SourceTensors {
 
 struct Session::State {
   State(CompiledModel given_model, SessionOptions given_options)
-      : model(std::move(given_model)), options(std::move(given_options)), graphs(model.graphs().size()) {}
+      : model(std::move(given_model)), options(std::move(given_options)), graphs(model.graphs().size()) {
+    if (const OpenExecutor& open = foreign_executor_of(model)) foreign = open(options);
+  }
 
   CompiledModel model;
   SessionOptions options;
+  std::unique_ptr<const Executor> foreign;
 
   // Each graph packs its own weights, so those after the first wait until they are used.
   mutable std::mutex mutex;
@@ -64,7 +67,7 @@ const PreparedGraph& SessionAccess::prepared(const Session& session, size_t grap
 
 Session::Session(const CompiledModel& model, const SessionOptions& options)
     : state_(std::make_shared<State>(model, options)) {
-  SessionAccess::prepared(*this, 0);
+  if (!state_->foreign) SessionAccess::prepared(*this, 0);
 }
 
 const CompiledModel& Session::model() const { return state_->model; }
@@ -72,10 +75,14 @@ const CompiledModel& Session::model() const { return state_->model; }
 Arrays Session::run(const Arrays& inputs) const { return run(inputs, {}); }
 
 Arrays Session::run(const Arrays& inputs, const TensorCallback& on_tensor) const {
-  const Interpreter& interpreter = SessionAccess::prepared(*this, choose_graph(model(), inputs)).interpreter;
-  const Graph& graph = interpreter.graph();
+  if (on_tensor) require_context(model(), "seeing the inner tensors");
+  const size_t entry = choose_graph(model(), inputs);
+  const Graph& graph = program_of(model()).entries[entry].host.graph;
+  const std::vector<Tensor> tensors = in_port_order(graph, inputs);
   const std::vector<Tensor> results =
-      interpreter.run(in_port_order(graph, inputs), on_tensor ? SourceTensors(graph, on_tensor) : Observer());
+      state_->foreign ? state_->foreign->run(tensors)
+                      : SessionAccess::prepared(*this, entry)
+                            .interpreter.run(tensors, on_tensor ? SourceTensors(graph, on_tensor) : Observer());
   Arrays outputs;
   for (size_t port = 0; port < results.size(); ++port) {
     outputs.emplace(graph.outputs()[port].name, to_array(results[port]));

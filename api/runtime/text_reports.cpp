@@ -150,6 +150,12 @@ std::string CompiledModel::to_text() const {
   std::string text = fmt::format("context for {}, format version {}: {}, {} of constants\n", printable(program.target),
                                  state_->format_version, count_of(std::ssize(program.entries), "graph"),
                                  format_bytes(constant_bytes(program)));
+  if (state_->open_foreign) {
+    return fmt::format("ONNX file{}\n{}", program.target.empty() ? "" : " for " + printable(program.target),
+                       edges_text(program.entries[0].host.graph));
+  }
+  for (const StatePair& pair : program.state)
+    text += fmt::format("state: {} feeds {}\n", quote(pair.output), quote(pair.input));
   for (const auto& [lowered, shipped] : program.entries) text += graph_text(lowered);
   return text;
 }

@@ -5,7 +5,6 @@
 #include "core/ir/ops/movement.h"
 
 namespace npuc {
-namespace {
 
 void give_outputs_their_own_values(Graph& graph) {
   std::vector<bool> taken(graph.value_count());
@@ -23,6 +22,8 @@ void give_outputs_their_own_values(Graph& graph) {
     graph.set_output(index, copy);
   }
 }
+
+namespace {
 
 std::string preferred_name(const Graph& graph, ValueId value) {
   if (!graph.value_name(value).empty()) return graph.value_name(value);

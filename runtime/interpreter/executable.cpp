@@ -80,8 +80,11 @@ std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step, const ker
   switch (step.kind) {
     case Step::Kind::kAlias:
       return nullptr;
-    case Step::Kind::kHalving:
-      return kernels::halving_kernel(schedule_.storages[step.outputs[0]].bytes / size_of(DataType::kFloat32), host);
+    case Step::Kind::kHalving: {
+      const TensorType& type = graph_.type(step.halved);
+      if (!type.encoding) return kernels::halving_kernel(type.elements(), host);
+      return kernels::table_kernel(halved(kernels::every_stored_value(type)), 0, type.elements(), host);
+    }
     case Step::Kind::kTable:
       return kernels::table_kernel(tabulate(graph_, step.nodes), 0, graph_.type(node.output()).elements(), host);
     case Step::Kind::kNode:

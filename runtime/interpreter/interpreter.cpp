@@ -148,7 +148,8 @@ std::vector<StepProfile> Interpreter::profile(std::span<const Tensor> inputs) co
 std::vector<Tensor> Interpreter::run_node(NodeId id, std::span<const Tensor> inputs) const {
   const Node& node = graph().node(id);
   const auto as_held = [&](const Tensor& tensor) {
-    return state_->in_half[index_of(id)] ? interpreter::halved(tensor) : tensor;
+    const bool is_rounded = state_->in_half[index_of(id)] && interpreter::is_held_in_half(node.op, tensor.type);
+    return is_rounded ? interpreter::halved(tensor) : tensor;
   };
   kernels::Request request{node.op, signature_on(graph(), node, inputs)};
   std::vector<Tensor> operands;

@@ -8,6 +8,7 @@
 
 #include "core/ir/program.h"
 #include "npuc/session_options.h"
+#include "runtime/executors/executor.h"
 
 namespace npuc {
 
@@ -24,7 +25,7 @@ struct StepProfile {
 
 // Runs a lowered graph on the host. Memory is planned, kernels are chosen and weights are packed once, here. Any
 // number of threads may call the const functions at once; each call in flight has its own arena.
-class Interpreter {
+class Interpreter final : public Executor {
  public:
   // Fusing hides tensors, so observing and run_node() need a second, unfused executable. Whichever is not prepared at
   // load is prepared when first needed. The results are the same.
@@ -35,13 +36,15 @@ class Interpreter {
                        PrepareFor purpose = PrepareFor::kSpeed);
   Interpreter(Interpreter&&) noexcept;
   Interpreter& operator=(Interpreter&&) noexcept;
-  ~Interpreter();
+  ~Interpreter() override;
 
   const Graph& graph() const;
 
   // Inputs and outputs are in the order of the graph's ports. An input must have its port's stored type and shape.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const override { return run(inputs, {}); }
+
   // The observer sees each input, and then each node's outputs as they are written, on the calling thread.
-  std::vector<Tensor> run(std::span<const Tensor> inputs, const Observer& observer = {}) const;
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const Observer& observer) const;
 
   // The same, and gives the time of each step.
   std::vector<StepProfile> profile(std::span<const Tensor> inputs) const;

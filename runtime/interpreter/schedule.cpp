@@ -6,7 +6,9 @@
 #include "core/ir/ops/movement.h"
 #include "core/support/half.h"
 #include "core/support/sharing.h"
+#include "delegate/target/op_support.h"
 #include "runtime/interpreter/table_chains.h"
+#include "runtime/kernels/tuned/table.h"
 
 namespace npuc::interpreter {
 namespace {
@@ -36,18 +38,18 @@ class Scheduler {
   void add_node(const Node& node, bool in_half) {
     const bool is_alias = leaves_bytes_as_they_are(graph_, node);
     Step step{is_alias ? Step::Kind::kAlias : Step::Kind::kNode, {node.id}};
-    for (const ValueId input : node.inputs) {
-      step.inputs.push_back(in_half && is_float32(input) ? halved_storage(input, node) : storage(input));
-    }
+    const auto is_halved = [&](ValueId value) { return in_half && is_held_in_half(node.op, graph_.type(value)); };
+    for (const ValueId input : node.inputs)
+      step.inputs.push_back(is_halved(input) ? halved_storage(input, node) : storage(input));
     for (const ValueId output : node.outputs) {
       step.outputs.push_back(is_alias ? storage_[index_of(output)].emplace(step.inputs[0]) : define(output));
     }
     schedule_.steps.push_back(std::move(step));
     for (const ValueId output : node.outputs) {
       const size_t written = storage(output);
-      if (in_half && is_float32(output)) {
+      if (is_halved(output)) {
         halved_[index_of(output)] = written;
-        if (!is_alias) schedule_.steps.push_back({Step::Kind::kHalving, {node.id}, {written}, {written}});
+        if (!is_alias) schedule_.steps.push_back({Step::Kind::kHalving, {node.id}, {written}, {written}, {}, output});
       }
       schedule_.steps.back().finished.emplace_back(output, written);
     }
@@ -70,8 +72,6 @@ class Scheduler {
   }
 
  private:
-  bool is_float32(ValueId value) const { return graph_.type(value).dtype == DataType::kFloat32; }
-
   size_t add(Storage storage) {
     schedule_.storages.push_back(std::move(storage));
     return schedule_.storages.size() - 1;
@@ -99,7 +99,7 @@ class Scheduler {
       return known.emplace(add_constant({constant->type, deduplicated(halved(*constant).data)}));
     }
     const size_t copy = add({Home::kArena, graph_.type(value).bytes()});
-    schedule_.steps.push_back({Step::Kind::kHalving, {reader.id}, {storage(value)}, {copy}});
+    schedule_.steps.push_back({Step::Kind::kHalving, {reader.id}, {storage(value)}, {copy}, {}, value});
     return known.emplace(copy);
   }
 
@@ -147,7 +147,15 @@ Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fu
   return std::move(scheduler).finish();
 }
 
+bool is_held_in_half(const Op& op, const TensorType& type) {
+  if (!type.encoding) return type.dtype == DataType::kFloat32;
+  const OpSupport* support = find_support(op.label());
+  return support != nullptr && support->quantized_needs_fp16 && kernels::can_index_table(type);
+}
+
 Tensor halved(const Tensor& tensor) {
+  if (tensor.type.encoding)
+    return Tensor::from_floats(tensor.type, halved(Tensor::of(tensor.type.shape, tensor.to_floats())).to_floats());
   if (tensor.type.dtype != DataType::kFloat32) return tensor;
   MutableBuffer data(tensor.data.size());
   const std::span<const float> values = tensor.values<float>();

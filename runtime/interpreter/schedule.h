@@ -32,6 +32,7 @@ struct Step {
   std::vector<size_t> inputs;  // Indices of storages.
   std::vector<size_t> outputs;
   std::vector<std::pair<ValueId, size_t>> finished;  // The values that are final once it has run, and where they are.
+  ValueId halved{};                                  // Of kHalving.
 };
 
 struct Schedule {
@@ -43,7 +44,10 @@ struct Schedule {
 
 Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fuse);
 
-// With each element rounded to half, if it is float32.
+// Whether HTP has this operand or result of the op in fp16. It has no integer kernel for a few quantized ops.
+bool is_held_in_half(const Op& op, const TensorType& type);
+
+// With each element rounded to half, if it is float32 or quantized. The type stays.
 Tensor halved(const Tensor& tensor);
 
 }  // namespace npuc::interpreter

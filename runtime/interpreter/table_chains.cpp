@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/interpreter/schedule.h"
 #include "runtime/kernels/tuned/table.h"
 
 namespace npuc::interpreter {
@@ -10,7 +11,9 @@ namespace {
 constexpr size_t kLongestChain = 32;
 
 bool is_candidate(const Graph& graph, const Node& node, bool in_half) {
-  if (!kernels::can_be_tabulated(node.op, graph.type(node.output()))) return false;
+  const TensorType& result = graph.type(node.output());
+  if (!kernels::can_be_tabulated(node.op, result)) return false;
+  if (in_half && result.encoding && is_held_in_half(node.op, result)) return false;
   return std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId input) {
     const TensorType& type = graph.type(input);
     if (graph.constant(input) != nullptr) return type.elements() == 1 && (type.encoding || !in_half);

@@ -10,7 +10,7 @@ BASE = {"core/support", "core/ir"}
 REWRITES = BASE | {"core/rewrite", "delegate/target"}
 STAGES = REWRITES | {"runtime/kernels", "frontend", "quant", "canonicalize", "delegate"}
 VALIDATE = STAGES | {"runtime/interpreter", "runtime/executors"}
-SERIALIZERS = {"serializer/context", "serializer/onnx", "serializer/arrays"}
+SERIALIZERS = {"serializer/context", "serializer/onnx", "serializer/arrays", "serializer/device"}
 SHELL = BASE | {"npuc", "serializer/arrays"}
 
 # "npuc" stands for the public headers, which are in api/include/npuc.
@@ -27,14 +27,16 @@ MAY_INCLUDE = {
     "serializer/context": BASE,
     "serializer/onnx": BASE | {"frontend"},
     "serializer/arrays": BASE | {"frontend", "npuc"},
+    "serializer/device": REWRITES | {"frontend", "delegate", "serializer/onnx", "runtime/executors"},
     "runtime/kernels": BASE,
     "runtime/interpreter": BASE | {"runtime/kernels", "runtime/executors", "delegate/target"},
     "runtime/executors": BASE | {"delegate/target"},
     "validate": VALIDATE,
-    "api": VALIDATE | SERIALIZERS | {"validate", "quant/calibrate", "api/pipeline", "npuc"},
+    "validate/device": VALIDATE | {"validate", "serializer/onnx", "serializer/device"},
+    "api": VALIDATE | SERIALIZERS | {"validate", "validate/device", "quant/calibrate", "api/pipeline", "npuc"},
     "api/pipeline": STAGES | {"quant/calibrate"},
     "api/cli": SHELL | {"api", "runtime/executors"},
-    "api/python": SHELL,
+    "api/python": SHELL | {"runtime/executors"},
     "npuc": set(),
 }
 UNRESTRICTED = {"tests", "bench", "examples"}

@@ -98,7 +98,7 @@ std::optional<Sample> SampleReader::next() {
     if (!starts_stream && !(interface.inputs[input].may_be_fed_by_hand && bundle_->gives(input)))
       sample.fed_back.push_back(input);
   }
-  require(sample.graph == first_graph_,
+  require(sample.graph == first_graph_ || allows_several_shapes_,
           "{} has other shapes than the samples before it; give each shape a run of its own", sample.origin);
   sample.inputs = bundle_->next();
   note_variation(sample.inputs);

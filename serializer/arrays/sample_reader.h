@@ -26,6 +26,9 @@ class SampleReader {
   // From now on each file, or item, starts a stream. Otherwise all the data is one.
   void separate_streams() { has_separate_streams_ = true; }
 
+  // Otherwise all samples must fit one interface.
+  void allow_several_shapes() { allows_several_shapes_ = true; }
+
   // Fails if there is not even one.
   std::optional<Sample> next();
 
@@ -53,6 +56,7 @@ class SampleReader {
   int64_t samples_read_ = 0;
   size_t first_graph_ = 0;
   bool has_separate_streams_ = false;
+  bool allows_several_shapes_ = false;
   Stacking stacking_ = Stacking::kSingle;
   std::vector<std::string> files_;
   Unused unused_;

@@ -39,31 +39,30 @@ Versions versions_for(const Graph& graph) {
   return std::ranges::any_of(graph.sorted_nodes(), is_rms_norm) ? Versions{23, 11} : Versions{21, 10};
 }
 
-Model to_model(Graph graph) {
+}  // namespace
+}  // namespace frontend
+
+frontend::Model to_onnx_model(Graph graph) {
   name_values(graph);
-  GraphWriter writer(graph);
+  frontend::GraphWriter writer(graph);
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
     try {
       require(!node.op.is_channels_last(), "internal error: ONNX has no channels-last form");
       writer.begin(node);
-      writer.end(all_exporters()(node.op, writer));
+      writer.end(frontend::all_exporters()(node.op, writer));
     } catch (const Error& error) {
       fail("cannot write {} as ONNX: {}", describe(node), error.what());
     }
   }
-  const Versions versions = versions_for(graph);
+  const frontend::Versions versions = frontend::versions_for(graph);
   return {versions.ir, {{"", versions.opset}}, std::move(writer).finish(), {}, {}, graph.metadata};
 }
 
-}  // namespace
-}  // namespace frontend
-
 void export_onnx(const Graph& graph, OutputFiles& files, const std::string& path) {
-  frontend::write_model(frontend::to_model(graph), files, path);
+  frontend::write_model(to_onnx_model(graph), files, path);
 }
 
-
-std::string export_onnx(const Graph& graph) { return frontend::serialize_model(frontend::to_model(graph)); }
+std::string export_onnx(const Graph& graph) { return frontend::serialize_model(to_onnx_model(graph)); }
 
 }  // namespace npuc

@@ -4,6 +4,7 @@
 
 #include "core/ir/graph.h"
 #include "core/support/output_files.h"
+#include "frontend/file/model.h"
 
 namespace npuc {
 
@@ -14,5 +15,7 @@ void export_onnx(const Graph& graph, OutputFiles& files, const std::string& path
 // The same as bytes, which must be under 2 GiB.
 std::string export_onnx(const Graph& graph);
 
+// The same, not yet serialized.
+frontend::Model to_onnx_model(Graph graph);
 
 }  // namespace npuc

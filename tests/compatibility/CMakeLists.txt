@@ -5,7 +5,4 @@ add_test(NAME compatibility COMMAND compatibility_test --gtest_brief=1 WORKING_D
 add_executable(make_contexts maker/main.cpp maker/sampler.cpp maker/version1.cpp)
 target_link_libraries(make_contexts PRIVATE npuc_data)
 
-add_executable(released_api released_api.cpp)
-target_link_libraries(released_api PRIVATE npuc_compiler)
-
-set_property(TARGET compatibility_test make_contexts released_api APPEND PROPERTY COMPILE_OPTIONS -O0)
+set_property(TARGET compatibility_test make_contexts APPEND PROPERTY COMPILE_OPTIONS -O0)

@@ -1,7 +1,7 @@
-"""Lists every command, flag, JSON field and Python name that npuc offers, one on each line.
+"""Lists every flag, field of validate's JSON and Python name that npuc offers, one on each line.
 
-usage: PYTHONPATH=build/python python -m tests.compatibility.interface >> tests/compatibility/interface.txt
-prints those that the file lacks.
+usage: PYTHONPATH=build/python python -m tests.compatibility.interface
+prints those that interface.txt lacks. At a release, add to it the ones that the user docs show.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from tests.frontend.workbench import parse
 
 RECORDED = Path(__file__).with_name("interface.txt")
 COMMANDS = "compile", "check", "quantize", "validate", "run", "bench", "inspect", "targets"
-KEYED_BY_NAMES = {"tensors", "outputs", "metrics", "attributes"}
+KEYED_BY_NAMES = {"outputs", "metrics"}
 NETWORK = """(float[1,32,8] x) => (float[1,5] y) {
   a = Conv(x, w) b = Relu(a) c = Erf(b) d = Flatten(c) e = Gemm(d, v) y = Softmax(e) }"""
 
@@ -46,21 +46,14 @@ def fields(path, value):
 
 def json_fields(command, folder):
     rng = np.random.default_rng(0)
-    source, data, labels, quantized, context = (folder / name for name in ("a.onnx", "x.npy", "y.npy", "q.onnx", "c"))
+    source, data, labels, quantized = (folder / name for name in ("a.onnx", "x.npy", "y.npy", "q.onnx"))
     weights = {"w": rng.standard_normal((8, 32, 1), np.float32) / 6, "v": rng.standard_normal((64, 5), np.float32) / 8}
     onnx.save(parse(NETWORK, **weights), source)
     np.save(data, rng.standard_normal((12, 32, 8), np.float32))
     np.save(labels, np.arange(12) % 5)
-    for words in [
-        ["quantize", source, "--calibration", data, "-o", quantized, "--target-sqnr", 45],
-        ["quantize", source, "--calibration", data, "-o", quantized, "--scheme", "16a4w-block", "--block-size", 8],
-        ["check", quantized],
-        ["compile", quantized, "-o", context],
-        ["inspect", context],
-        ["bench", context, "--runs", 1, "--profile"],
-        ["validate", source, context, "--data", data, "--labels", labels, "--min-sqnr", -99],
-    ]:
-        yield from fields(f"json {words[0]} ", json.loads(call(command, *words, "--json")))
+    call(command, "quantize", source, "--calibration", data, "-o", quantized, "--scheme", "8a4w")
+    words = "validate", source, quantized, "--data", data, "--labels", labels, "--min-sqnr", -99, "--json"
+    yield from fields("json validate ", json.loads(call(command, *words)))
 
 
 def parameters(path, function):

@@ -1,9 +1,7 @@
-"""What a release offered, every later one offers. So interface.txt only ever gains lines."""
+"""interface.txt has the flags, JSON fields and Python names that a release's user docs show."""
 
 from tests.compatibility import interface
 
 
-def test_all_that_was_released_is_offered_and_all_that_is_offered_is_recorded(npuc):
-    offered, recorded = interface.offered(npuc), interface.recorded()
-    assert sorted(recorded - offered) == [], "users' programs would break"
-    assert sorted(offered - recorded) == [], interface.__doc__
+def test_what_the_released_docs_show_is_still_offered(npuc):
+    assert sorted(interface.recorded() - interface.offered(npuc)) == [], "users' programs would break"

@@ -99,6 +99,25 @@ TEST(Interpreter, HalfPrecisionRoundsOnlyWhatTheNpuHolds) {
   EXPECT_TRUE(interpreter.run_node(NodeId{1}, operands)[0] == results[1]);
 }
 
+TEST(Interpreter, HalfPrecisionRoundsTheQuantizedOpsThatHtpRunsThroughFp16) {
+  const Encoding ones = Encoding::per_tensor(DataType::kUInt16, 1, 0);
+  const TensorType type{DataType::kUInt16, {3}, ones};
+  Graph graph;
+  const ValueId x = graph.add_input("x", type);
+  const ValueId exact = graph.add(ops::Unary{ops::Unary::Kind::kAbs}, {x}, {}, ones);
+  graph.add_output("through fp16", graph.add(ops::Unary{ops::Unary::Kind::kThresholdedRelu}, {exact}, {}, ones));
+  graph.add_output("in integers", graph.add(ops::Unary{ops::Unary::Kind::kAbs}, {x}, {}, ones));
+  const LoweredGraph lowered = on_npu(std::move(graph));
+  const Floats values = {7, 2049, 40003};
+  const std::vector inputs = {Tensor::from_floats(type, values)};
+
+  const Interpreter half(lowered, {.precision = Precision::kFp16});
+  EXPECT_EQ(half.run(inputs)[0].to_floats(), (Floats{7, 2048, 40000}));
+  EXPECT_EQ(half.run(inputs)[1].to_floats(), values);
+  EXPECT_EQ(half.run_node(NodeId{1}, inputs)[0].to_floats(), (Floats{7, 2048, 40000}));
+  EXPECT_EQ(Interpreter(lowered).run(inputs)[0].to_floats(), values);
+}
+
 TEST(Interpreter, NamesTheNodeThatFailsAndCanRunAgain) {
   Graph graph;
   const ValueId index = graph.add_input("index", {DataType::kInt32, {1}});

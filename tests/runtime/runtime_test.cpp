@@ -3,6 +3,7 @@
 
 #include "api/runtime/internal.h"
 #include "core/ir/ops/conversion.h"
+#include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "npuc/bench.h"
@@ -51,6 +52,28 @@ TEST(Array, ChecksItsSizeAndType) {
     EXPECT_EQ(to_data_type(to_element_type(DataType{type})), DataType{type});
   }
   EXPECT_EQ(to_string(Array({}, std::vector<uint16_t>{1}).type()), "uint16");
+}
+
+TEST(Stream, CarriesTheStateThatTheContextStores) {
+  Graph graph;
+  const TensorType number{DataType::kFloat32, {1}};
+  graph.add_output("total",
+                   graph.add(ops::Binary{}, {graph.add_input("x", number), graph.add_input("so_far", number)}));
+  Program program{"v73", {{on_npu(std::move(graph))}}, {{"total", "so_far"}}};
+  const Session session(CompiledModel::from_bytes(make_compiled_model(std::move(program)).to_bytes()));
+  const auto add = [](Stream& stream, float x) {
+    return floats_of(stream.run({{"x", Array({1}, Floats{x})}}).at("total"))[0];
+  };
+
+  Stream first = session.stream();
+  EXPECT_EQ(add(first, 1), 1);
+  Stream copy = first;
+  EXPECT_EQ(add(first, 2), 3);
+  EXPECT_EQ(add(copy, 10), 11);
+  EXPECT_THROW(first.run({}), Error);
+  EXPECT_EQ(add(first, 4), 7);
+  first.reset();
+  EXPECT_EQ(add(first, 5), 5);
 }
 
 TEST(Session, PicksTheGraphByShape) {

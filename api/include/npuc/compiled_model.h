@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "npuc/array.h"
+#include "npuc/data.h"
 
 namespace npuc {
 
@@ -40,6 +41,9 @@ class CompiledModel {
 
   /// At least one: a graph for each set of input shapes that the model was compiled for.
   const std::vector<GraphInfo>& graphs() const;
+
+  /// The outputs that a Stream feeds back.
+  std::vector<StateLink> state() const;
 
   /// What `npuc inspect` prints, without and with `--json`.
   std::string to_text() const;

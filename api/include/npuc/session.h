@@ -14,6 +14,8 @@ namespace npuc {
 /// that it stands for.
 using TensorCallback = std::function<void(const std::string& name, const Array& values)>;
 
+class Stream;
+
 /// A model made ready to run on the host. Any number of threads may run one session at once, and copies share it.
 class Session {
  public:
@@ -29,11 +31,38 @@ class Session {
   /// source model that is still computed.
   Arrays run(const Arrays& inputs, const TensorCallback& on_tensor) const;
 
+  /// A new stream, which carries the model's own state, and these links besides.
+  Stream stream(const std::vector<StateLink>& links = {}) const;
+
  private:
   friend struct SessionAccess;
   struct State;
 
   std::shared_ptr<const State> state_;
+};
+
+/// Runs a session step after step, and feeds its state back. It is for one thread at a time. A copy goes on by itself
+/// from the same state.
+class Stream {
+ public:
+  Stream(const Stream& other);
+  Stream& operator=(const Stream& other);
+  ~Stream();
+
+  /// An input that is state may be left out. It is then what the last run gave, or zeros at first. All outputs are
+  /// given, the state too. A run that fails leaves the state as it was.
+  Arrays run(const Arrays& inputs);
+
+  /// Starts afresh.
+  void reset();
+
+ private:
+  friend class Session;
+  struct State;
+
+  explicit Stream(State state);
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace npuc

@@ -25,7 +25,7 @@ struct SqnrThreshold {
 
 /// Each is the command-line flag of the same name.
 struct ValidateOptions : ModelOptions {
-  Precision precision = Precision::kFp32;  ///< Of the quantized model's float tensors.
+  Precision precision = Precision::kFp16;  ///< Of the quantized model's float tensors on the NPU.
   std::vector<StateLink> state;
 
   std::vector<SqnrThreshold> min_sqnr;
@@ -81,6 +81,7 @@ class Validation {
   /// A sentence for each threshold that was missed.
   const std::vector<std::string>& misses() const;
   bool passed() const { return misses().empty(); }
+  bool has_thresholds() const;  ///< Without one, passed() says nothing.
 
   const std::vector<std::string>& warnings() const;
 
@@ -103,7 +104,8 @@ class Validation {
   std::shared_ptr<const State> state_;
 };
 
-/// A context, or an ONNX model that is compiled for `options.target` first: a Q/DQ one, or the float one again.
+/// What load_compiled() gives; or an ONNX model that is compiled for `options.target` first: a Q/DQ one, or the float
+/// one again.
 using QuantizedModel = std::variant<CompiledModel, SourceModel>;
 
 /// Runs both models on the data, which is read once, and finds the layers that quantization broke.

@@ -6,6 +6,7 @@
 #include "core/support/file_kind.h"
 #include "core/support/text.h"
 #include "npuc/session.h"
+#include "runtime/executors/worker_process.h"
 
 namespace npuc::python {
 namespace {
@@ -59,6 +60,10 @@ void translate_exception(const std::exception_ptr& exception, void* /*unused*/) 
     std::rethrow_exception(exception);
   } catch (const UsageError& error) {
     raise("UsageError", error.what());
+  } catch (const WorkerFailure& error) {
+    const auto kind = error.kind();
+    using enum WorkerFailure::Kind;
+    raise(kind == kRefused ? "Refused" : kind == kCrashed ? "Crashed" : "TimedOut", error.what());
   } catch (const Error& error) {
     raise("Error", error.what());
   } catch (const std::bad_alloc&) {
@@ -69,17 +74,24 @@ void translate_exception(const std::exception_ptr& exception, void* /*unused*/) 
 }
 
 // Both kinds of model come from bytes or from a path.
-template <class Model>
+template <class Model, Model (*kLoad)(const std::string&)>
 Model read_model(nb::handle source) {
   if (nb::isinstance<nb::bytes>(source)) {
     return without_gil([bytes = span_of(nb::borrow<nb::bytes>(source))] { return Model::from_bytes(bytes); });
   }
-  return without_gil([path = to_string(source)] { return Model::load(path); });
+  return without_gil([path = to_string(source)] { return kLoad(path); });
 }
 
 void bind_runtime(nb::module_& module) {
   nb::class_<CompiledModel>(module, "CompiledModel")
-      .def_static("read", &read_model<CompiledModel>)
+      .def_static("read", &read_model<CompiledModel, load_compiled>)
+      .def_static("unchanged", [](nb::handle path, nb::handle soc,
+                                  double seconds) { return load_unchanged(to_string(path), to_string(soc), seconds); })
+      .def("state",
+           [](const CompiledModel& self) {
+             return rows(self.state(),
+                         [](const StateLink& it) { return nb::make_tuple(to_python(it.output), to_python(it.input)); });
+           })
       .def("target", [](const CompiledModel& self) { return to_python(self.target()); })
       .def("to_text", [](const CompiledModel& self) { return to_python(self.to_text()); })
       .def("to_json", [](const CompiledModel& self) { return to_python(self.to_json()); })
@@ -93,7 +105,19 @@ void bind_runtime(nb::module_& module) {
                     [](const GraphInfo& it) { return nb::make_tuple(port_rows(it.inputs), port_rows(it.outputs)); });
       });
 
+  nb::class_<Stream>(module, "Stream")
+      .def("run",
+           [](Stream& self, const nb::dict& inputs) {
+             return to_python(
+                 without_gil([&self, arrays = to_arrays(inputs, Hold::kBorrow)] { return self.run(arrays); }));
+           })
+      .def("copy", [](const Stream& self) { return self; })
+      .def("reset", &Stream::reset);
+
   nb::class_<Session>(module, "Session")
+      .def(
+          "stream", [](const Session& self, nb::handle state) { return self.stream(to_links(state)); },
+          "state"_a.none())
       .def("run",
            [](const Session& self, const nb::dict& inputs) {
              return to_python(
@@ -113,7 +137,7 @@ void bind_runtime(nb::module_& module) {
 }
 
 void bind_compile(nb::module_& module) {
-  nb::class_<SourceModel>(module, "SourceModel").def_static("read", &read_model<SourceModel>);
+  nb::class_<SourceModel>(module, "SourceModel").def_static("read", &read_model<SourceModel, SourceModel::load>);
 
   nb::class_<Compilation>(module, "Compilation")
       .def("model", [](const Compilation& self) { return self.model(); })
@@ -128,9 +152,31 @@ void bind_compile(nb::module_& module) {
     return without_gil([&source, options = compile_options(keywords)] { return compile(source, options); });
   });
   module.def("targets", [] {
-    return rows(targets(),
-                [](const TargetInfo& it) { return nb::make_tuple(to_python(it.name), it.arch, it.has_fp16); });
+    return rows(targets(), [](const TargetInfo& it) {
+      return nb::make_tuple(to_python(it.name), it.arch, it.has_fp16, it.soc_model, it.vtcm_mb);
+    });
   });
+}
+
+void bind_device(nb::module_& module) {
+  nb::class_<DeviceModel>(module, "DeviceModel")
+      .def("compilation", [](const DeviceModel& self) { return self.compilation; })
+      .def("paths", [](const DeviceModel& self) { return to_python(self.paths); })
+      .def("cpu_nodes", [](const DeviceModel& self) { return to_python(self.cpu_nodes); })
+      .def("unchecked", [](const DeviceModel& self) { return to_python(self.unchecked); })
+      .def("sqnr_db", [](const DeviceModel& self) { return optional_number(self.sqnr_db); })
+      .def_ro("contexts", &DeviceModel::contexts)
+      .def_ro("samples", &DeviceModel::samples)
+      .def("to_text", [](const DeviceModel& self) { return to_python(self.to_text()); })
+      .def("to_json", [](const DeviceModel& self) { return to_python(self.to_json()); });
+  module.def("save_for_device",
+             [](const Compilation& compilation, nb::handle path, nb::handle data, const nb::dict& keywords) {
+               DeviceOptions options = device_options(keywords);
+               options.data = to_data(data);
+               return without_gil([&, file = to_string(path)] { return save_for_device(compilation, file, options); });
+             });
+  module.def("is_device_file", [](nb::handle path) { return is_device_file(to_string(path)); });
+  module.def("set_worker_python", [](nb::handle path) { set_worker_python(to_string(path)); });
 }
 
 void bind_quantize(nb::module_& module) {
@@ -146,11 +192,10 @@ void bind_quantize(nb::module_& module) {
         const QuantizedPaths paths{to_string(onnx), to_string(encodings), to_string(version)};
         without_gil([&] { self.save(paths); });
       });
-  const auto run = [](const SourceModel& source, nb::handle given, bool native_raw, const nb::dict& keywords) {
-    const auto data = given.is_none() ? std::nullopt : std::optional(to_data(given, native_raw));
+  module.def("quantize", [](const SourceModel& source, nb::handle given, const nb::dict& keywords) {
+    const std::optional<Data> data = to_data(given);
     return without_gil([&, options = quantize_options(keywords)] { return quantize(source, data, options); });
-  };
-  module.def("quantize", run, "source"_a, "data"_a.none(), "native_raw"_a, "keywords"_a);
+  });
 }
 
 nb::tuple score_row(const OutputScore& it) {
@@ -176,18 +221,20 @@ void bind_validate(nb::module_& module) {
              return means;
            })
       .def("misses", [](const Validation& self) { return to_python(self.misses()); })
+      .def("has_thresholds", &Validation::has_thresholds)
       .def("warnings", [](const Validation& self) { return to_python(self.warnings()); })
       .def("to_text", [](const Validation& self, bool verbose) { return to_python(self.to_text(verbose)); })
       .def("to_json", [](const Validation& self) { return to_python(self.to_json()); })
       .def("to_html", [](const Validation& self) { return to_python(self.to_html()); })
       .def("save_html", [](const Validation& self, nb::handle path) { self.save_html(to_string(path)); });
-  module.def("validate", [](const SourceModel& exact, nb::handle other, nb::handle given, bool native_raw,
-                            const nb::dict& keywords) {
+  module.def("validate", [](const SourceModel& exact, nb::handle other, nb::handle given, const nb::dict& keywords) {
     const QuantizedModel quantized = nb::isinstance<CompiledModel>(other)
                                          ? QuantizedModel(nb::cast<const CompiledModel&>(other))
                                          : QuantizedModel(nb::cast<const SourceModel&>(other));
-    const Data data = to_data(given, native_raw);
-    return without_gil([&, options = validate_options(keywords)] { return validate(exact, quantized, data, options); });
+    const std::optional<Data> data = to_data(given);
+    if (!data) throw UsageError("validate needs data");
+    return without_gil(
+        [&, options = validate_options(keywords)] { return validate(exact, quantized, *data, options); });
   });
 }
 
@@ -209,6 +256,7 @@ NB_MODULE(_native, module) {
   });
   bind_runtime(module);
   bind_compile(module);
+  bind_device(module);
   bind_quantize(module);
   bind_validate(module);
 }

@@ -192,6 +192,7 @@ CompileOptions compile_options(const nb::dict& keywords) {
   given.read("channels_last", options.channels_last);
   given.read("disabled_passes", options.disabled_passes);
   given.read("dump_ir", options.dump_ir);
+  given.read("state", options.state);
   given.refuse_others();
   return options;
 }
@@ -210,6 +211,9 @@ QuantizeOptions quantize_options(const nb::dict& keywords) {
   given.read("target_sqnr", options.target_sqnr);
   given.read("state", options.state);
   given.read("encodings", options.encodings);
+  given.read("verify", options.verify);
+  given.read("disabled_passes", options.disabled_passes);
+  given.read("dump_ir", options.dump_ir);
   given.read("threads", options.threads);
   given.read("progress", options.progress);
   given.refuse_others();
@@ -232,18 +236,40 @@ ValidateOptions validate_options(const nb::dict& keywords) {
   return options;
 }
 
-Data to_data(nb::handle data, bool native_raw) {
-  if (nb::isinstance<nb::list>(data)) {
-    DataFiles files{.native_raw = native_raw};
-    convert({"data", data}, files.paths);
+DeviceOptions device_options(const nb::dict& keywords) {
+  DeviceOptions options;
+  Keywords given(keywords);
+  given.read("check", options.check);
+  given.read("check_seconds", options.check_seconds);
+  given.read("emit_fault", options.emit_fault);
+  given.read("max_memory", options.max_memory);
+  given.read("progress", options.progress);
+  given.refuse_others();
+  return options;
+}
+
+std::vector<StateLink> to_links(nb::handle state) {
+  std::vector<StateLink> links;
+  if (!state.is_none()) convert({"state", state}, links);
+  return links;
+}
+
+std::optional<Data> to_data(nb::handle data) {
+  const nb::handle items = nb::object(data.attr("items"));  // `data` holds it.
+  if (items.is_none()) return std::nullopt;
+  const bool separate_streams = nb::cast<bool>(data.attr("separate_streams"));
+  if (nb::isinstance<nb::list>(items)) {
+    DataFiles files{.native_raw = nb::cast<bool>(data.attr("native_raw")), .separate_streams = separate_streams};
+    convert({"data", items}, files.paths);
     return files;
   }
-  return [data](int64_t index) -> std::optional<Arrays> {
+  const DataFunction function = [items](int64_t index) -> std::optional<Arrays> {
     const WithGil gil;
-    const nb::object item = data(index);
+    const nb::object item = items(index);
     if (item.is_none()) return std::nullopt;
     return to_arrays(item, Hold::kCopy);
   };
+  return separate_streams ? Data(DataStreams{function}) : Data(function);
 }
 
 }  // namespace npuc::python

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/python/native/values.h"
+#include "npuc/device.h"
 #include "npuc/validate.h"
 
 // Keyword arguments as the library's options, whose defaults hold for what is absent or None. A keyword that is
@@ -12,7 +13,10 @@ CompileOptions compile_options(const nb::dict& keywords);
 QuantizeOptions quantize_options(const nb::dict& keywords);
 ValidateOptions validate_options(const nb::dict& keywords);
 
-// From a list of paths, or from a function of an item's index, which must outlive the result.
-Data to_data(nb::handle data, bool native_raw);
+DeviceOptions device_options(const nb::dict& keywords);
+std::vector<StateLink> to_links(nb::handle state);
+
+// From npuc._data.Samples, which must outlive the result. Nothing if that holds None.
+std::optional<Data> to_data(nb::handle data);
 
 }  // namespace npuc::python

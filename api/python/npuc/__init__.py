@@ -1,12 +1,11 @@
 """Lowers ONNX and PyTorch models for Qualcomm's HTP, runs them on the host, and shows what quantization costs."""
 
-from npuc._compile import Compilation, CompileReport, check, compile
-from npuc._device import DeviceModel
+from npuc._compile import Compilation, CompileReport, DeviceModel, check, compile
 from npuc._errors import Error, UsageError
 from npuc._native import version as __version__
 from npuc._quantize import Quantization, quantize
 from npuc._reports import Decision
-from npuc._session import NodeArg, Session, load
+from npuc._session import NodeArg, Session, Stream, load, load_unchanged
 from npuc._torch import from_torch
 from npuc._validate import Blame, OutputScore, Validation, validate
 
@@ -21,6 +20,7 @@ __all__ = [
     "OutputScore",
     "Quantization",
     "Session",
+    "Stream",
     "UsageError",
     "Validation",
     "__version__",
@@ -28,6 +28,7 @@ __all__ = [
     "compile",
     "from_torch",
     "load",
+    "load_unchanged",
     "quantize",
     "validate",
 ]

@@ -1,14 +1,17 @@
 from __future__ import annotations
 
+import sys
 from typing import Any, Unpack
 
 from npuc import _native
-from npuc._device import DeviceModel, write_device_model
+from npuc._data import Data, open_samples
 from npuc._errors import UsageError
 from npuc._models import Model, read_source
-from npuc._options import CompileOptions, Path
+from npuc._options import CompileOptions, DeviceOptions, Path
 from npuc._paths import output_path
 from npuc._reports import Decision, Report, to_decisions
+
+_native.set_worker_python(sys.executable)
 
 
 class CompileReport(Report):
@@ -46,9 +49,47 @@ class Compilation(CompileReport):
     def to_bytes(self) -> bytes:
         return self._native.model().to_bytes()
 
-    def save_for_device(self, path: Path) -> DeviceModel:
-        """Has Qualcomm's compiler write the EPContext model for the SoC that was the target. Needs npuc[qnn]."""
-        return write_device_model(self._native, output_path(path, self._source_path))
+    def save_for_device(
+        self,
+        path: Path,
+        data: Data | None = None,
+        check: bool = True,
+        *,
+        native_raw: bool = False,
+        separate_streams: bool = False,
+        **options: Unpack[DeviceOptions],
+    ) -> DeviceModel:
+        """Writes the file for the SoC that was the target, once Qualcomm's simulator agrees with the host on it.
+
+        Without data, the check takes a few calibration samples, or else seeded input. Needs npuc[qnn].
+        """
+        file = output_path(path, self._source_path)
+        with open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as given:
+            written = _native.save_for_device(self._native, file, given, {"check": check, **options})
+        return DeviceModel(written, self._source_path)
+
+
+class DeviceModel(Report):
+    """A device file that was written, and what the check found. `load` and `validate` run it in the simulator."""
+
+    def __init__(self, native: _native.DeviceModel, source_path: str | None) -> None:
+        self._native = native
+        self.compilation = Compilation(native.compilation(), source_path)  # with the mends
+        self.paths = native.paths()  # one for each graph
+        self.path = self.paths[0]
+        self.soc = self.compilation.target
+        self.contexts = native.contexts  # Qualcomm's context binaries: one for each part that runs on the NPU
+        self.cpu_nodes = native.cpu_nodes()  # the nodes between them, which ONNX Runtime runs on the device's CPU
+        self.mends = [decision for decision in self.compilation.decisions if decision.kind == "mend"]
+        self.samples = native.samples  # that were simulated
+        self.sqnr_db = native.sqnr_db()  # of the worst output against the host, if the file was simulated whole
+        self.unchecked = native.unchecked()  # the nodes that the time did not cover
+
+    def to_text(self) -> str:
+        return self._native.to_text()
+
+    def to_json(self) -> str:
+        return self._native.to_json()
 
 
 def compile(model: Model, example_inputs: Any = None, **options: Unpack[CompileOptions]) -> Compilation:

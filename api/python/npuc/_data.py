@@ -87,8 +87,12 @@ class Spool:
 
 @dataclass(frozen=True)
 class Samples:
-    native: list[str] | ItemAt | None
-    first: Any = None  # as it was given
+    """The extension module reads the fields."""
+
+    items: list[str] | ItemAt | None
+    first: Any  # as it was given
+    native_raw: bool
+    separate_streams: bool
 
     def example_for(self, model: Any, example_inputs: Any) -> Any:
         """What a module is exported with: the first item, unless the caller gave something else."""
@@ -96,16 +100,21 @@ class Samples:
 
 
 @contextmanager
-def open_samples(data: Data | None, *, is_read_again: bool) -> Iterator[Samples]:
+def open_samples(
+    data: Data | None, *, is_read_again: bool, native_raw: bool, separate_streams: bool
+) -> Iterator[Samples]:
+    def samples(items: list[str] | ItemAt | None, first: Any = None) -> Samples:
+        return Samples(items, first, bool(native_raw), bool(separate_streams))
+
     if data is None:
-        yield Samples(None)
+        yield samples(None)
         return
     items: Any = [data] if is_path(data) or isinstance(data, Mapping) or is_array(data) else data
     if isinstance(items, list | tuple):
         if items and all(map(is_path, items)):
-            yield Samples([path_text(path) for path in items])
+            yield samples([path_text(path) for path in items])
         else:
-            yield Samples(lambda index: item_of(items, index), items[0] if items else None)
+            yield samples(lambda index: item_of(items, index), items[0] if items else None)
         return
     try:
         iterator = iter(items)
@@ -113,14 +122,14 @@ def open_samples(data: Data | None, *, is_read_again: bool) -> Iterator[Samples]
         raise UsageError(f"data is a path or an iterable of dicts of arrays, not {type(data).__name__}") from None
     head = list(itertools.islice(iterator, 1))
     if head and is_path(head[0]):
-        yield Samples([path_text(path) for path in (*head, *iterator)])
+        yield samples([path_text(path) for path in (*head, *iterator)])
         return
     one_pass, first = in_one_pass(itertools.chain(head, iterator)), head[0] if head else None
     if not is_read_again:
-        yield Samples(one_pass, first)
+        yield samples(one_pass, first)
         return
     with tempfile.TemporaryFile() as file:
-        yield Samples(Spool(one_pass, file), first)
+        yield samples(Spool(one_pass, file), first)
 
 
 def item_of(items: Sequence[Any], index: int) -> Arrays | None:

@@ -46,6 +46,14 @@ class CompileOptions(ModelOptions, total=False):
     channels_last: Names
     disabled_passes: Names
     dump_ir: Path
+    state: Mapping[str, str]
+
+
+class DeviceOptions(TypedDict, total=False):
+    check_seconds: float
+    emit_fault: Path
+    max_memory: int
+    progress: Progress
 
 
 class QuantizeOptions(ModelOptions, total=False):

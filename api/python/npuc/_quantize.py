@@ -58,9 +58,10 @@ def quantize(
     *,
     example_inputs: Any = None,
     native_raw: bool = False,
+    separate_streams: bool = False,
     **options: Unpack[QuantizeOptions],
 ) -> Quantization:
     """Quantizes a float model, calibrating on the data. That may be left out if `encodings` covers every activation."""
-    with open_samples(data, is_read_again=True) as samples:
+    with open_samples(data, is_read_again=True, native_raw=native_raw, separate_streams=separate_streams) as samples:
         source = read_source(model, samples.example_for(model, example_inputs))
-        return Quantization(_native.quantize(source.native, samples.native, bool(native_raw), options), source.path)
+        return Quantization(_native.quantize(source.native, samples, options), source.path)

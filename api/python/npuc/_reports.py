@@ -17,7 +17,7 @@ class Report:
         return self.to_text().rstrip("\n")
 
 
-DecisionKind = Literal["rewrite", "declined", "repair", "fallback", "warning"]
+DecisionKind = Literal["rewrite", "declined", "repair", "fallback", "mend", "warning"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 from __future__ import annotations
 
+import copy
 import json
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
 from numpy.typing import NDArray
 
 from npuc import _native
-from npuc._compile import Compilation
+from npuc._compile import Compilation, DeviceModel
 from npuc._data import is_array, to_array
 from npuc._errors import Error, UsageError
 from npuc._models import Bytes
@@ -16,7 +18,7 @@ from npuc._options import Arrays, Path, SessionOptions
 from npuc._paths import is_path, path_text
 from npuc._reports import Report
 
-Context: TypeAlias = "Path | Bytes | Compilation | Session"
+Context: TypeAlias = "Path | Bytes | Compilation | DeviceModel | Session"
 
 ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The rest are NumPy's.
 
@@ -77,6 +79,20 @@ class Session(Report):
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[NDArray[Any]]:
         """Gives the named outputs, or all of them in order. `run_options`, ONNX Runtime's, is ignored."""
+        return self._run_with(self._native.run, output_names, input_feed)
+
+    @property
+    def state(self) -> dict[str, str]:
+        """The input that each output of the state feeds."""
+        return dict(self._model.state())
+
+    def stream(self, state: Mapping[str, str] | None = None) -> Stream:
+        """A new stream, which carries the model's own state, and these outputs to these inputs besides."""
+        return Stream(self, self._native.stream(state))
+
+    def _run_with(
+        self, run: Callable[[Arrays], Arrays], output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
+    ) -> list[NDArray[Any]]:
         if isinstance(output_names, str | Mapping) or not isinstance(input_feed, Mapping):
             raise UsageError("run takes a list of output names or None, and then a dict of inputs by name")
         names = list(output_names or self._output_names)
@@ -85,7 +101,7 @@ class Session(Report):
                 known = ", ".join(map(repr, self._output_names))
                 guess = _native.did_you_mean(name, self._output_names)
                 raise Error(f"the model has no output {name!r}; it gives {known}{guess}")
-        outputs = self._native.run(self._arrays(input_feed))
+        outputs = run(self._arrays(input_feed))
         return [outputs[name] for name in names]
 
     def tensors(self, input_feed: Mapping[str, Any]) -> Arrays:
@@ -109,7 +125,32 @@ class Session(Report):
         return self._model.to_json()
 
 
+class Stream:
+    """Runs a session step after step, and feeds its state back. A copy goes on by itself from the same state."""
+
+    def __init__(self, session: Session, native: _native.Stream) -> None:
+        self._session, self._native, self._lock = session, native, threading.Lock()
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """As the session's. An input that is state may be left out: it is what the last run gave, or zeros at first."""
+        with self._lock:
+            return self._session._run_with(self._native.run, output_names, input_feed)
+
+    def reset(self) -> None:
+        with self._lock:
+            self._native.reset()
+
+    def __copy__(self) -> Stream:
+        with self._lock:
+            return Stream(self._session, self._native.copy())
+
+    def __deepcopy__(self, memo: object) -> Stream:
+        return copy.copy(self)
+
+
 def read_context(context: Context) -> _native.CompiledModel:
+    if isinstance(context, DeviceModel):
+        return read_context(context.path)
     if isinstance(context, Compilation):
         return context._native.model()
     if isinstance(context, Session):
@@ -122,5 +163,10 @@ def read_context(context: Context) -> _native.CompiledModel:
 
 
 def load(context: Context, **options: Unpack[SessionOptions]) -> Session:
-    """Makes a context ready to run, in place of an onnxruntime.InferenceSession."""
+    """Makes a context or a device file ready to run, in place of an onnxruntime.InferenceSession."""
     return Session(read_context(context), options)
+
+
+def load_unchanged(path: Path, soc: str = "", *, max_seconds: float = 3600, max_memory: int = 0) -> Session:
+    """An ONNX file with none of npuc's rewrites: in ONNX Runtime, or with a SoC wholly in Qualcomm's simulator."""
+    return Session(_native.CompiledModel.unchanged(path_text(path), soc, max_seconds), {"max_memory": max_memory})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from npuc import _native
-from npuc._compile import Compilation
+from npuc._compile import Compilation, DeviceModel
 from npuc._data import Data, open_samples, to_array
 from npuc._errors import UsageError
 from npuc._models import Model, is_module, read_source
@@ -50,8 +50,9 @@ class Validation(Report):
         self._native = native
 
     @property
-    def passed(self) -> bool:
-        return not self.misses
+    def passed(self) -> bool | None:
+        """None if there was no `min_sqnr`."""
+        return not self.misses if self._native.has_thresholds() else None
 
     @property
     def misses(self) -> list[str]:
@@ -101,8 +102,8 @@ def is_context(model: Any) -> bool:
         return _native.is_context(bytes(model[:HEAD_BYTES]))
     if is_path(model) and os.path.isfile(path := path_text(model)) and os.access(path, os.R_OK):
         with open(path, "rb") as file:
-            return _native.is_context(file.read(HEAD_BYTES))
-    return isinstance(model, Compilation | Session)
+            return _native.is_context(file.read(HEAD_BYTES)) or _native.is_device_file(path)
+    return isinstance(model, Compilation | DeviceModel | Session)
 
 
 def validate(
@@ -112,6 +113,7 @@ def validate(
     *,
     example_inputs: Any = None,
     native_raw: bool = False,
+    separate_streams: bool = False,
     **options: Unpack[ValidateOptions],
 ) -> Validation:
     """Runs a float model and a quantized model or context on the data, and finds the layers that quantization broke."""
@@ -122,8 +124,8 @@ def validate(
         options["labels"] = labels.ravel().tolist()
     if isinstance(metrics := options.get("metrics"), Mapping):
         options["metrics"] = dict(metrics)  # The library only borrows the functions.
-    with open_samples(data, is_read_again=False) as samples:
-        if samples.native is None:
+    with open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as samples:
+        if samples.items is None:
             raise UsageError("validate needs data")
 
         def read(model: Any) -> _native.SourceModel:
@@ -131,4 +133,4 @@ def validate(
 
         other: Any = quantized
         models = read(float_model), read_context(other) if is_context(other) else read(other)
-        return Validation(_native.validate(*models, samples.native, bool(native_raw), options))
+        return Validation(_native.validate(*models, samples, options))

@@ -1,0 +1,158 @@
+#include "runtime/executors/onnx_runtime.h"
+
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/memory_limit.h"
+#include "core/support/text.h"
+
+namespace npuc {
+
+struct OnnxRuntime::Message {
+  nlohmann::json fields;
+};
+
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+constexpr double kSecondsToStart = 60;
+
+Settings provider_settings(const HtpSettings& settings) {
+  if (!settings.target.is_soc()) return {{"enable_htp_fp16_precision", "1"}};  // A device file that another tool made.
+  return {
+      {"soc_model", std::to_string(settings.target.soc_model)},
+      {"htp_arch", std::to_string(settings.target.arch)},  // Without it, a device refuses the file's stamp.
+      {"vtcm_mb", std::to_string(settings.target.vtcm_mb)},
+      {"htp_graph_finalization_optimization_mode", std::to_string(settings.finalization_mode)},
+      {"enable_htp_fp16_precision", "1"},
+      {"offload_graph_io_quantization", "0"},
+  };
+}
+
+Settings without_fallback() { return {{"session.disable_cpu_ep_fallback", "1"}}; }
+
+}  // namespace
+
+OnnxRuntime::OnnxRuntime(Provider provider, int64_t max_memory, std::function<void()> on_wait)
+    : process_(max_memory > 0 ? max_memory : MemoryLimit(0).bytes() / 2, std::move(on_wait)) {
+  try {
+    version_ = ask({{{"do", "start"}, {"qnn", provider == Provider::kQualcomm}}}, kSecondsToStart).fields["version"];
+  } catch (const WorkerFailure& failure) {
+    fail("ONNX Runtime does not start in {}: it {}", quote(worker_python()), failure.what());
+  }
+}
+
+OnnxRuntime::Message OnnxRuntime::ask(Message request, double seconds, std::span<const Tensor> tensors) {
+  require(is_usable_, "internal error: a worker that has failed was asked again");
+  is_usable_ = false;  // Until the whole reply is read.
+  request.fields["seconds"] = seconds;
+  const std::string line = request.fields.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace) + "\n";
+  process_.allow(seconds);
+  process_.send(std::as_bytes(std::span(line)));
+  for (const Tensor& tensor : tensors) process_.send(tensor.data.bytes());
+  nlohmann::json reply = nlohmann::json::parse(process_.receive_line());
+  is_usable_ = !reply.contains("outputs");
+  seconds_spent_ += reply["seconds"].get<double>();
+
+  if (reply.contains("missing")) {
+    fail("{} has no {}; install npuc with its extra: pip install 'npuc[qnn]'", quote(worker_python()),
+         reply["missing"].get<std::string>());
+  }
+  if (reply.contains("no_room")) fail("cannot write in {}: {}", quote(folder()), reply["no_room"].get<std::string>());
+  if (reply.contains("refusal"))
+    throw WorkerFailure(WorkerFailure::Kind::kRefused, "refused it: " + printable(reply["refusal"].get<std::string>()));
+  return {std::move(reply)};
+}
+
+void OnnxRuntime::compile(const std::string& stem, const HtpSettings& settings, double seconds, Sharing sharing) {
+  const std::string output = stem + "_ctx.onnx";
+  const std::string binary = stem + "_ctx_qnn.bin";
+  for (const std::string& old : {output, binary}) std::filesystem::remove(folder() + "/" + old);
+  Settings config = without_fallback();
+  config.insert({{"ep.context_enable", "1"}, {"ep.context_embed_mode", "0"}, {"ep.context_file_path", output}});
+  if (sharing != Sharing::kNone) config["ep.share_ep_contexts"] = "1";
+  if (sharing == Sharing::kLast) config["ep.stop_share_ep_contexts"] = "1";
+  ask({{{"do", "compile"},
+        {"model", stem + ".onnx"},
+        {"binary", binary},
+        {"config", config},
+        {"provider", provider_settings(settings)}}},
+      seconds);
+  if (!std::filesystem::exists(folder() + "/" + output))
+    throw WorkerFailure(WorkerFailure::Kind::kRefused, "put nothing on the NPU");
+}
+
+std::optional<CycleEstimate> OnnxRuntime::estimate(const std::string& model, const HtpSettings& settings,
+                                                   double seconds) {
+  Settings provider = provider_settings(settings);
+  provider.insert({{"profiling_level", "basic"}, {"profiling_file_path", "profile.csv"}});
+  const nlohmann::json reply =
+      ask({{{"do", "estimate"}, {"model", model}, {"config", without_fallback()}, {"provider", provider}}}, seconds)
+          .fields;
+  if (!reply.contains("cycles")) return std::nullopt;
+  return CycleEstimate{reply["cycles"], reply.value("spilled_bytes", int64_t{0}),
+                       reply.value("uncosted_ops", int64_t{0})};
+}
+
+void OnnxRuntime::open(const std::string& model, const std::optional<HtpSettings>& settings, bool is_compiled,
+                       double seconds) {
+  ask({{{"do", "open"},
+        {"model", model},
+        {"config", settings && !is_compiled ? without_fallback() : Settings()},
+        {"provider", settings ? provider_settings(*settings) : Settings()}}},
+      seconds);
+}
+
+std::vector<Tensor> OnnxRuntime::run(const Graph& ports, std::span<const Tensor> inputs, double seconds) {
+  nlohmann::json request = {{"do", "run"}, {"inputs", nlohmann::json::array()}};
+  for (size_t i = 0; i < inputs.size(); ++i)
+    request["inputs"].push_back({ports.inputs()[i].name, name_of(inputs[i].type.dtype), inputs[i].type.shape});
+  for (const Port& port : ports.outputs()) request["outputs"].push_back(port.name);
+  const nlohmann::json given = ask({std::move(request)}, seconds, inputs).fields["outputs"];
+
+  std::vector<Tensor> outputs;
+  for (const Port& port : ports.outputs()) {
+    const TensorType& type = ports.type(port.value);
+    const nlohmann::json& found = given[outputs.size()];
+    if (found[0] != name_of(type.dtype) || found[1].get<Shape>() != type.shape) {
+      throw WorkerFailure(WorkerFailure::Kind::kCrashed, fmt::format("gave {} for {}, which is {}", found.dump(),
+                                                                     quote(port.name), to_string(type.stored())));
+    }
+    MutableBuffer data(type.bytes());
+    process_.receive({data.data(), data.size()});
+    outputs.push_back({type, std::move(data).freeze()});
+  }
+  is_usable_ = true;
+  return outputs;
+}
+
+OnnxExecutor::OnnxExecutor(std::string path, Graph ports, const Options& options)
+    : path_(std::filesystem::absolute(path)), ports_(std::move(ports)), options_(options) {
+  try {
+    open();
+  } catch (const WorkerFailure& failure) {
+    const char* const who = options.simulated ? "Qualcomm's provider" : "ONNX Runtime";
+    throw WorkerFailure(failure.kind(), fmt::format("cannot load {}: {} {}", quote(path), who, failure.what()));
+  }
+}
+
+void OnnxExecutor::open() const {
+  using enum OnnxRuntime::Provider;
+  runtime_ = std::make_unique<OnnxRuntime>(options_.simulated ? kQualcomm : kCpu, options_.max_memory);
+  runtime_->open(path_, options_.simulated, options_.is_compiled, options_.max_seconds);
+}
+
+std::vector<Tensor> OnnxExecutor::run(std::span<const Tensor> inputs) const {
+  const std::lock_guard lock(mutex_);
+  try {
+    if (!runtime_->is_usable()) open();  // After a crash, or Ctrl-C.
+    return runtime_->run(ports_, inputs, options_.max_seconds);
+  } catch (const WorkerFailure& failure) {
+    const char* const who = options_.simulated ? "Qualcomm's simulator" : "ONNX Runtime";
+    throw WorkerFailure(failure.kind(), fmt::format("{} {}", who, failure.what()));
+  }
+}
+
+}  // namespace npuc

@@ -1,0 +1,1 @@
+npuc_module(device_file PUBLIC npuc_executors npuc_frontend PRIVATE npuc_delegate npuc_onnx_writer)

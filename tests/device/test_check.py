@@ -1,0 +1,92 @@
+"""The check in Qualcomm's simulator, with no help from the workarounds."""
+
+import json
+import subprocess
+
+import npuc
+import numpy as np
+import onnx
+import pytest
+
+from tests.device.models import FAULTS, SOC, gate, integer_mod, sqnr
+from tests.python.models import DENOISER, parse, random
+
+
+def simulated_db(path, compilation, sample):
+    return sqnr(npuc.load(compilation).run(None, sample)[0], npuc.load(path).run(None, sample)[0])
+
+
+@pytest.mark.parametrize("workaround", FAULTS)
+def test_a_fault_is_found_and_mended(tmp_path, workaround):
+    fault = FAULTS[workaround]()
+    compilation = fault.compile(workaround)
+    unchecked = compilation.save_for_device(tmp_path / "wrong.onnx", check=False)
+    assert simulated_db(unchecked.path, compilation, fault.data[0]) < 20
+
+    written = compilation.save_for_device(tmp_path / "right.onnx", None if fault.scheme else fault.data)
+    (mend,) = written.mends
+    assert fault.culprit in mend.sources
+    assert "to_y" not in mend.sources or fault.culprit == "to_y"
+    assert simulated_db(written.path, compilation, fault.data[0]) > 40
+    assert simulated_db(written.path, written.compilation, fault.data[-1]) > 40
+
+
+def test_strict_refuses_the_cpu_and_the_fault_is_written_out(tmp_path):
+    fault, path = integer_mod(), tmp_path / "device.onnx"
+    path.write_text("an older file")
+    with pytest.raises(npuc.Error, match=r"no device file was written.*Mod 'to_m'.*--strict"):
+        fault.compile("integer-mod", strict=True).save_for_device(path, fault.data, emit_fault=tmp_path / "faults")
+    assert path.read_text() == "an older file"
+
+    stretch, inputs = tmp_path / "faults/fault-1.onnx", dict(np.load(tmp_path / "faults/fault-1.npz"))
+    assert [node.op_type for node in onnx.load(stretch).graph.node] == ["Mod"]
+    (right,), (wrong,) = (npuc.load_unchanged(stretch, soc).run(None, inputs) for soc in ("", SOC))
+    assert right.tolist() == [[79, 47, 37, 19, 25, 79]] != wrong.tolist()
+
+
+def test_no_file_is_written_with_nothing_left_for_the_npu(tmp_path):
+    """Without a context in the file, Qualcomm's provider would take the op back."""
+    model = parse("(int32[1,6] x) => (int32[1,6] y) { y = Mod(x, classes) }", classes=np.int32(80))
+    compilation = npuc.compile(model, target=SOC, disabled_passes=["integer-mod"])
+    with pytest.raises(npuc.Error, match=r"Mod 'to_y'.*leaves nothing for the NPU"):
+        compilation.save_for_device(tmp_path / "device.onnx", [integer_mod().data[0]["x"].astype(np.int32)])
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_writes_every_file_from_the_mended_compilation(tmp_path, command):
+    fault = integer_mod()
+    onnx.save(fault.model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "data.npz", **fault.data[0])
+    words = f"compile model.onnx --target {SOC} --disable-pass integer-mod -o model.npuc --emit-device device.onnx"
+    done = subprocess.run(
+        [command, *words.split(), "--data", "data.npz", "--json"], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["device"]["cpu_nodes"] == ["to_m"]
+    partitions = json.loads(npuc.load(tmp_path / "model.npuc").to_json())["graphs"][0]["partitions"]
+    assert [op["sources"] for part in partitions if part["device"] == "cpu" for op in part["ops"]] == [["to_m"]]
+
+
+def test_rounding_that_the_network_amplifies_is_no_fault(tmp_path):
+    body = " ".join(f"m{i} = MatMul(x{i}, w)  x{i + 1} = Tanh(m{i})" for i in range(16))
+    model = parse(f"(float[8,32] x0) => (float[8,32] x16) {{ {body} }}", w=random(32, 32))
+    compilation = npuc.compile(npuc.quantize(model, [random(8, 32)], scheme="8a8w"), target=SOC)
+    written = compilation.save_for_device(tmp_path / "device.onnx")
+    assert written.sqnr_db < 10
+    assert (written.mends, written.unchecked) == ([], [])
+
+
+def test_what_the_time_does_not_cover_is_named(tmp_path):
+    compilation = npuc.compile(DENOISER / "16a8w.onnx", target=SOC)
+    written = compilation.save_for_device(tmp_path / "device.onnx", check_seconds=1e-6)
+    assert "/synthesis/ConvTranspose" in written.unchecked
+    assert written.sqnr_db is None
+    assert "Unchecked, for want of time" in str(written)
+
+
+def test_verdicts_are_remembered(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    compilation = gate().compile("short-kernels")
+    first = compilation.save_for_device(tmp_path / "device.onnx")
+    (verdict,) = (tmp_path / "npuc/verdicts").iterdir()
+    verdict.write_text("0 123\n")
+    assert first.sqnr_db != compilation.save_for_device(tmp_path / "device.onnx").sqnr_db == 123

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/ir/report.h"
+#include "validate/device/tracer.h"
+
+// Proves a device file in Qualcomm's simulator, and mends what that gets wrong.
+namespace npuc::device {
+
+struct CheckOptions {
+  HtpSettings settings;
+  double seconds = 0;  // For simulating what shows no fault. Tracing one may take a few times as long.
+  int64_t max_memory = 0;
+  bool allows_cpu = true;
+  std::function<Graph(Graph)> legalize;  // Brings a mended graph back to the forms that ship.
+  std::function<void(const Trial&)> on_fault;
+  std::function<void()> on_wait;
+};
+
+struct CheckedFile {
+  Graph graph;  // Mended.
+  DeviceFile file;
+  Report mends;
+  std::optional<double> sqnr_db;  // If the whole file was simulated: its worst output, against the host.
+  int64_t samples = 0;
+  int64_t repeated_ops = 0;  // Not simulated, but alike ones were.
+  Sources unchecked;
+};
+
+// With no samples nothing is simulated, but what Qualcomm's compiler fails on is still traced and mended. Fails, naming
+// the nodes, on a fault that nothing mends.
+CheckedFile check_and_mend(Graph shipped, std::vector<Tensors> samples, const CheckOptions& options);
+
+}  // namespace npuc::device

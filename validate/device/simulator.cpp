@@ -1,0 +1,166 @@
+#include "validate/device/simulator.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include <xxhash.h>
+
+#include "core/ir/ops/weighted.h"
+#include "core/ir/printer.h"
+#include "core/support/atomic_file.h"
+#include "serializer/onnx/export.h"
+
+namespace npuc::device {
+namespace {
+
+using enum Verdict::Kind;
+
+constexpr std::string_view kJudgeRevision = "1";  // Raise it when Expectation changes, so that old verdicts lapse.
+
+class Hash {
+ public:
+  void add(std::span<const std::byte> bytes) {
+    const XXH128_hash_t next = XXH3_128bits(bytes.data(), bytes.size());
+    parts_.insert(parts_.end(), {next.high64, next.low64});
+  }
+
+  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+
+  // As Qualcomm's compiler will see it, so that another spelling of an op is another question.
+  void add(const Graph& graph) {
+    const frontend::Model model = to_onnx_model(graph);
+    for (const frontend::StoredTensor& tensor : model.graph.initializers) add(tensor.data.bytes());
+    for (const frontend::OnnxNode& node : model.graph.nodes) add(node.op_type);
+    for (const NodeId id : graph.sorted_nodes()) add(graph.node(id).cpu_reason);
+    add(to_string(graph));
+  }
+
+  std::string text() const {
+    const XXH128_hash_t all = XXH3_128bits(parts_.data(), parts_.size() * sizeof(uint64_t));
+    return fmt::format("{:016x}{:016x}", all.high64, all.low64);
+  }
+
+ private:
+  std::vector<uint64_t> parts_;
+};
+
+std::filesystem::path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return std::filesystem::path(cache) / "npuc/verdicts";
+  return home != nullptr ? std::filesystem::path(home) / ".cache/npuc/verdicts" : "";
+}
+
+std::optional<Verdict> recall(const std::string& key) {
+  if (cache_folder().empty()) return std::nullopt;
+  std::ifstream file(cache_folder() / key);
+  int kind = 0;
+  Verdict verdict;
+  if (!(file >> kind >> verdict.sqnr_db) || kind < 0 || kind > static_cast<int>(kWrong)) return std::nullopt;
+  verdict.kind = static_cast<Verdict::Kind>(kind);
+  std::getline(file >> std::ws, verdict.symptom);
+  return verdict;
+}
+
+// A cache that cannot be written costs only time.
+void remember(const std::string& key, const Verdict& verdict) {
+  std::error_code error;
+  if (cache_folder().empty() || (std::filesystem::create_directories(cache_folder(), error), error)) return;
+  try {
+    AtomicFile file(cache_folder() / key);
+    file.write(fmt::format("{} {} {}\n", static_cast<int>(verdict.kind), verdict.sqnr_db, verdict.symptom));
+    file.commit();
+  } catch (const Error&) {
+    return;
+  }
+}
+
+}  // namespace
+
+Simulator::Simulator(const HtpSettings& settings, int64_t max_memory, std::function<void()> on_wait)
+    : settings_(settings), max_memory_(max_memory), on_wait_(std::move(on_wait)) {}
+
+OnnxRuntime& Simulator::runtime(bool must_be_new) {
+  if (!runtime_ || !runtime_->is_usable() || must_be_new) {
+    spent_ = seconds_spent();
+    runtime_.reset();
+    runtime_ = std::make_unique<OnnxRuntime>(OnnxRuntime::Provider::kQualcomm, max_memory_, on_wait_);
+  }
+  return *runtime_;
+}
+
+DeviceFile Simulator::compile(const Graph& graph) { return compile_for_device(graph, settings_, runtime(true)); }
+
+std::string Simulator::key_of(const Graph& graph, const Graph& meant, std::span<const Tensors> samples) {
+  Hash hash;
+  hash.add(fmt::format("{} {} {} {}", kJudgeRevision, runtime().version(), settings_.target.name,
+                       settings_.finalization_mode));
+  hash.add(graph);
+  if (&meant != &graph) hash.add(meant);
+  for (const Tensors& inputs : samples) {
+    for (const Tensor& input : inputs) hash.add(input.data.bytes());
+  }
+  return hash.text();
+}
+
+Verdict Simulator::judge(const Graph& graph, const Graph& meant, std::span<const Tensors> samples, double seconds,
+                         const DeviceFile* file) {
+  const std::string key = key_of(graph, meant, samples);
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+  if (const std::optional<Verdict> known = recall(key)) return *known;
+  try {
+    const Verdict verdict = simulate(graph, meant, samples, seconds, file);
+    remember(key, verdict);
+    return verdict;
+  } catch (const CompileFailure& failure) {  // These may be this machine's doing, so they last for this run only.
+    return known_[key] = verdict_on(failure);
+  } catch (const WorkerFailure& failure) {
+    if (failure.kind() != WorkerFailure::Kind::kTimedOut)
+      return known_[key] = {kWrong, 0, fmt::format("Qualcomm's simulator {}", failure.what())};
+    spent_ += seconds;
+    return {kUnchecked};
+  }
+}
+
+Verdict Simulator::judge_compiling(const Graph& graph) {
+  const std::string key = key_of(graph, graph, {});
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+  try {
+    compile_for_device(graph, settings_, runtime());
+    return known_[key] = {kRight};
+  } catch (const CompileFailure& failure) {
+    return known_[key] = verdict_on(failure);
+  }
+}
+
+Verdict Simulator::simulate(const Graph& graph, const Graph& meant, std::span<const Tensors> samples, double seconds,
+                            const DeviceFile* file) {
+  OnnxRuntime& worker = runtime();
+  OutputFiles scratch({});
+  DeviceFile compiled = file != nullptr ? *file : compile_for_device(graph, settings_, worker);
+  // The provider leaves the CPU's nodes alone only in a file that has a context, as the whole one will.
+  const auto provider = compiled.context_count() > 0 ? std::optional(settings_) : std::nullopt;
+  write_device_file(std::move(compiled), scratch, worker.folder() + "/device.onnx");
+  scratch.commit();
+  worker.open("device.onnx", provider, true, seconds);
+  std::vector<Tensors> outputs;
+  for (const Tensors& inputs : samples)
+    outputs.push_back(worker.run(graph, inputs, seconds / static_cast<double>(samples.size())));
+  return Expectation(meant, samples).judge(outputs);
+}
+
+Verdict verdict_on(const CompileFailure& failure) {
+  return {kWrong, 0, fmt::format("Qualcomm's compiler {}", failure.what())};
+}
+
+double seconds_to_simulate(const Graph& graph, const Node& node) {
+  constexpr double kPerMultiplyAdd = 5e-9;
+  constexpr double kPerElement = 1e-6;
+  if (!node.cpu_reason.empty()) return 0;
+  const Signature signature = graph.signature(node);
+  return kPerMultiplyAdd * static_cast<double>(ops::multiply_adds(node.op, signature)) +
+         kPerElement * static_cast<double>(signature.outputs[0].elements());
+}
+
+}  // namespace npuc::device
