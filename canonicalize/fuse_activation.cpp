@@ -1,104 +1,142 @@
-// Gelu and HardSwish from the products that older opsets spell them as, with the factors in any order:
-//   x * (1 + Erf(x / sqrt 2)) * 0.5      x * HardSigmoid(x; 1/6, 1/2)      x * Clip(x + 3, 0, 6) / 6
-// Exact up to rounding. It is the only way that Erf reaches the NPU.
-
-#include <numbers>
+// A chain of elementwise ops on one tensor becomes Gelu, HardSwish, Softplus, Sigmoid or Tanh if that is what it
+// computes, however it is spelled:
+//   x * (1 + Erf(x / sqrt 2)) * 0.5      x * Clip(x + 3, 0, 6) / 6      Log(1 + Exp(x))
+// The chain is run on a few hundred numbers and compared. Exact up to rounding. Apart, a cube or an exponential swamps
+// an integer range, and Erf does not reach the NPU.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
 
 #include "canonicalize/matching.h"
 #include "canonicalize/rewrites.h"
+#include "core/support/half.h"
+#include "runtime/kernels/evaluate.h"
 
 namespace npuc::canonical {
 namespace {
 
-using Binary = ops::Binary::Kind;
 using Unary = ops::Unary::Kind;
+using Chain = std::vector<const Node*>;  // Each node comes after those that it reads.
 
-struct Scaled {
-  ValueId value;
-  float factor;
-};
+constexpr size_t kLongestChain = 16;
+constexpr std::array kFunctions = {Unary::kGelu,     Unary::kGeluTanh, Unary::kHardSwish,
+                                   Unary::kSoftplus, Unary::kSigmoid,  Unary::kTanh};
 
-// x and c of x * c or x / (1/c).
-std::optional<Scaled> as_scaled(const Graph& graph, const Node& node) {
-  if (!is_binary(node, Binary::kMul) && !is_binary(node, Binary::kDiv)) return std::nullopt;
-  const std::optional<WithConstant> operands = split_constant(graph, node);
-  const std::optional<float> constant = operands ? scalar(graph, operands->constant) : std::nullopt;
-  if (!operands || !constant) return std::nullopt;
-  if (is_binary(node, Binary::kMul)) return Scaled{operands->variable, *constant};
-  return operands->constant_first ? std::nullopt : std::optional(Scaled{operands->variable, 1 / *constant});
+bool is_link(const Op& op) {
+  return op.is<ops::Unary>() || op.is<ops::Binary>() || op.is<ops::Clamp>() || op.is<ops::Select>();
 }
 
-bool has_factor(float factor, double wanted) { return is_about(factor, wanted) || is_about(1 / factor, 1 / wanted); }
-
-// x of x + constant.
-std::optional<ValueId> before_adding(const Graph& graph, ValueId value, float constant, Patch& patch) {
-  const Node* add = float_producer(graph, value, Binary::kAdd);
-  const std::optional<WithConstant> operands = add != nullptr ? split_constant(graph, *add) : std::nullopt;
-  if (!operands || scalar(graph, operands->constant) != constant) return std::nullopt;
-  patch.credit(*add);
-  return operands->variable;
+const Node* link_behind(const Graph& graph, ValueId value) {
+  const Node* node = graph.type(value).dtype == DataType::kBool ? graph.producer(value) : float_producer(graph, value);
+  return node != nullptr && is_link(node->op) ? node : nullptr;
 }
 
-bool is_gelu_gate(const Graph& graph, ValueId gate, ValueId x, Patch& patch) {
-  const std::optional<ValueId> erf_result = before_adding(graph, gate, 1, patch);
-  const Node* erf = erf_result ? float_producer(graph, *erf_result, Unary::kErf) : nullptr;
-  const Node* scaling = erf != nullptr ? float_producer(graph, erf->input()) : nullptr;
-  const std::optional<Scaled> scaled = scaling != nullptr ? as_scaled(graph, *scaling) : std::nullopt;
-  if (!scaled || scaled->value != x || !has_factor(scaled->factor, 1 / std::numbers::sqrt2)) return false;
-  patch.credit(*erf).credit(*scaling);
+// False unless the node depends on nothing but the root and scalars.
+bool collect(const Graph& graph, const Node& node, ValueId root, size_t depth, Chain& chain) {
+  if (std::ranges::find(chain, &node) != chain.end()) return true;
+  if (depth + chain.size() >= kLongestChain) return false;
+  for (const ValueId input : node.inputs) {
+    if (input == root || (graph.type(input).real().dtype == DataType::kFloat32 && scalar(graph, input))) continue;
+    const Node* earlier = link_behind(graph, input);
+    if (earlier == nullptr || !collect(graph, *earlier, root, depth + 1, chain)) return false;
+  }
+  chain.push_back(&node);
   return true;
 }
 
-std::optional<Unary> gated_function(const Graph& graph, ValueId x, ValueId gate, float factor, Patch& patch) {
-  const Node* last = float_producer(graph, gate);
-  if (last == nullptr) return std::nullopt;
-  patch.credit(*last);
-  if (factor == 0.5F && is_gelu_gate(graph, gate, x, patch)) return Unary::kGelu;
-  if (factor == 1 && is_unary(*last, Unary::kHardSigmoid) && last->input() == x) {
-    const auto& sigmoid = last->op.get<ops::Unary>();
-    if (is_about(sigmoid.alpha, 1.0 / 6) && sigmoid.beta == 0.5F) return Unary::kHardSwish;
+std::vector<float> constants_of(const Graph& graph, const Chain& chain) {
+  std::vector<float> constants;
+  for (const Node* node : chain) {
+    for (const ValueId input : node->inputs) {
+      if (const std::optional<float> constant = scalar(graph, input)) constants.push_back(*constant);
+    }
+    if (const auto* unary = node->op.get_if<ops::Unary>()) constants.push_back(unary->alpha);
   }
-  const auto* clamp = last->op.get_if<ops::Clamp>();
-  if (has_factor(factor, 1.0 / 6) && clamp != nullptr && clamp->bounds == ops::Bounds{0, 6} &&
-      before_adding(graph, last->input(), 3, patch) == x) {
-    return Unary::kHardSwish;
-  }
-  return std::nullopt;
+  return constants;
 }
 
-// Tries x * gate, where either may carry the constant factor instead of the whole.
-RewriteResult fuse_product(const Graph& graph, const Node& last, const Node& product, float outer_factor) {
-  const auto readings = [&](ValueId value) {
-    std::vector<Scaled> found = {{value, 1}};
-    const Node* producer = float_producer(graph, value);
-    if (const std::optional<Scaled> scaled = producer != nullptr ? as_scaled(graph, *producer) : std::nullopt)
-      found.push_back(*scaled);
-    return found;
-  };
-  for (const size_t slot : {0, 1}) {
-    for (const Scaled& x : readings(product.input(slot))) {
-      for (const Scaled& gate : readings(product.input(1 - slot))) {
-        if (graph.shape(x.value) != graph.shape(last.output())) continue;
-        Patch patch(graph, last);
-        const float factor = outer_factor * x.factor * gate.factor;
-        if (const std::optional<Unary> kind =
-                gated_function(graph, x.value, gate.value, factor, patch.credit(product))) {
-          return patch.rebuild(last, ops::Unary{*kind}, {x.value}).say("fused {} from its parts", name_of(*kind));
-        }
-      }
+// Dense where the functions bend, far out for a bound that the chain may add, and wherever it may test for a constant.
+Tensor test_points(std::vector<float> points) {
+  std::erase_if(points, [](float point) { return !std::isfinite(point); });
+  for (int i = -80; i <= 80; ++i) points.push_back(static_cast<float>(i) / 10);
+  for (int exponent = -12; exponent <= 40; ++exponent) {
+    for (const float sign : {-1.0F, 1.0F}) points.push_back(sign * std::ldexp(1.3F, exponent));
+  }
+  return Tensor::of({std::ssize(points)}, points);
+}
+
+Tensor applied(const Op& op, const std::vector<Tensor>& inputs) {
+  Types types;
+  for (const Tensor& input : inputs) types.push_back(input.type);
+  return kernels::evaluate(op, inputs, op.infer(types))[0];
+}
+
+std::vector<float> results_of(const Graph& graph, const Chain& chain, ValueId root, const Tensor& points) {
+  std::map<ValueId, Tensor> known = {{root, points}};
+  for (const Node* node : chain) {
+    std::vector<Tensor> inputs;
+    for (const ValueId input : node->inputs) {
+      const std::optional<float> constant = scalar(graph, input);
+      inputs.push_back(constant ? Tensor::of({}, std::vector{*constant}) : known.at(input));
+    }
+    known[node->output()] = applied(node->op, inputs);
+  }
+  return known.at(chain.back()->output()).to_floats();
+}
+
+float largest_error(const std::vector<float>& found, Unary function, const Tensor& points) {
+  constexpr float kExpMayOverflowPast = 40;
+  const std::vector<float> wanted = applied(ops::Unary{function}, {points}).to_floats();
+  float largest = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (std::isfinite(found[i])) {
+      largest = std::max(largest, std::abs(found[i] - wanted[i]) / std::max(1.0F, std::abs(wanted[i])));
+    } else if (std::abs(points.values<float>()[i]) < kExpMayOverflowPast) {
+      return ops::Bounds::kInfinity;
     }
   }
-  return kNoMatch;
+  return largest;
+}
+
+std::optional<Unary> function_of(const Graph& graph, const Chain& chain, ValueId root) {
+  const std::vector<float> constants = constants_of(graph, chain);
+  // A model that was saved in float16 has its constants only to three digits.
+  const bool is_coarse = std::ranges::all_of(constants, [](float each) { return each == round_to_half(each); });
+  const Tensor points = test_points(constants);
+  const std::vector<float> found = results_of(graph, chain, root, points);
+  std::optional<Unary> best;
+  float least_error = is_coarse ? 3e-4F : 1e-5F;
+  for (const Unary function : kFunctions) {
+    const float error = largest_error(found, function, points);
+    if (error >= least_error) continue;
+    best = function;
+    least_error = error;
+  }
+  return best;
 }
 
 }  // namespace
 
 RewriteResult fuse_activation(const Graph& graph, const Node& node) {
-  if (const std::optional<Scaled> scaled = as_scaled(graph, node)) {
-    const Node* product = float_producer(graph, scaled->value, Binary::kMul);
-    return product != nullptr ? fuse_product(graph, node, *product, scaled->factor) : kNoMatch;
+  if (!is_link(node.op)) return kNoMatch;
+  const TensorType result = graph.type(node.output()).real();
+  if (result.dtype != DataType::kFloat32) return kNoMatch;
+  // Every path back from the node passes the root, so one path lists all that could be.
+  const Node* step = &node;
+  for (size_t depth = 0; step != nullptr && depth < kLongestChain; ++depth) {
+    const auto root = std::ranges::find_if(step->inputs, [&](ValueId input) { return !graph.constant(input); });
+    if (root == step->inputs.end()) break;
+    step = link_behind(graph, *root);
+    Chain chain;
+    if (graph.type(*root).real() != result || !collect(graph, node, *root, 0, chain) || chain.size() < 2) continue;
+    const std::optional<Unary> function = function_of(graph, chain, *root);
+    if (!function) continue;
+    Patch patch(graph, node);
+    for (auto link = chain.rbegin(); link != chain.rend(); ++link) patch.credit(**link);
+    return patch.rebuild(node, ops::Unary{*function}, {*root}).say("fused {} from its parts", name_of(*function));
   }
-  return is_binary(node, Binary::kMul) ? fuse_product(graph, node, node, 1) : kNoMatch;
+  return kNoMatch;
 }
 
 }  // namespace npuc::canonical

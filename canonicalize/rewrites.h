@@ -16,6 +16,8 @@ RewriteResult scatter_to_concat(const Graph& graph, const Node& node);
 // Fusing
 RewriteResult fuse_activation(const Graph& graph, const Node& node);
 RewriteResult fuse_layer_norm(const Graph& graph, const Node& node);
+RewriteResult fuse_softmax(const Graph& graph, const Node& node);
+RewriteResult fuse_pad_into_pool(const Graph& graph, const Node& node);
 RewriteResult fuse_channel_shuffle(const Graph& graph, const Node& node);
 RewriteResult matmul_to_linear(const Graph& graph, const Node& node);
 RewriteResult remove_linear_views(const Graph& graph, const Node& node);

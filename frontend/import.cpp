@@ -287,6 +287,8 @@ std::vector<std::string> OnnxModel::tensor_names() const {
   return names;
 }
 
+std::vector<frontend::ValueInfo> OnnxModel::inputs() const { return frontend::real_inputs(model_->graph); }
+
 std::vector<std::string> OnnxModel::files() const { return model_->files; }
 
 void OnnxModel::write_rest(const ImportOptions& options, OutputFiles& files, const std::string& path) const {

@@ -22,7 +22,8 @@ struct ImportOptions {
 
 namespace frontend {
 struct Model;
-}
+struct ValueInfo;
+}  // namespace frontend
 
 // An ONNX model, parsed once and imported as often as needed. All imports share the bytes of its weights.
 class OnnxModel {
@@ -40,6 +41,10 @@ class OnnxModel {
   ImportOptions without_spent_values(ImportOptions options) const;
   // Of the main graph, whether or not an import keeps them.
   std::vector<std::string> tensor_names() const;
+
+  // As the file declares them.
+  std::vector<frontend::ValueInfo> inputs() const;
+
   // The model and its external data.
   std::vector<std::string> files() const;
 

@@ -4,6 +4,7 @@
 
 #include "api/cli/commands.h"
 #include "api/cli/device_options.h"
+#include "api/cli/json_reports.h"
 #include "api/cli/model_options.h"
 #include "api/cli/quantize_options.h"
 #include "api/cli/terminal.h"
@@ -50,7 +51,7 @@ int quantize_and_compile(const SourceModel& source, const Arguments& arguments) 
   static_cast<ModelOptions&>(options) = {.target = options.target, .max_memory = options.max_memory};
   const std::string report = write_files(compile(quantization.model(), options), arguments);
   (arguments.json ? print_message : print_result)(quantization.to_text(arguments.verbose));
-  print_result(report);
+  print_result(arguments.json ? with_member(report, "quantization", quantization.to_json()) : report);
   return 0;
 }
 
@@ -80,10 +81,7 @@ void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments)
   command.option("--channels-last", "NAME", options.channels_last, "This input or output is NHWC. A glob. Repeatable.");
   command.flag("--int32-io", options.int32_io, "int64 inputs and outputs are int32.");
   command.flag("--keep-io-copies", options.keep_io_copies, "Keep the copies that read an input or write an output.");
-  command.flag("--verify", options.verify,
-               "Run the graph on seeded input after each pass, and name one that changes it.");
-  command.option("--disable-pass", "NAME", options.disabled_passes, "Leave out a rewrite. Repeatable.");
-  command.option("--dump-ir", "DIR", options.dump_ir, "Write the graph as text after each pass that changes it.");
+  add_pass_options(command, options.verify, options.disabled_passes, options.dump_ir);
   command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
   command.flag("--json", arguments->json, "Print every decision as JSON.");
   add_quantize_options(command, arguments->quantize);

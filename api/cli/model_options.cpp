@@ -78,4 +78,10 @@ void add_model_options(Command& command, ModelOptions& options) {
   add_memory_option(command, options.max_memory);
 }
 
+void add_pass_options(Command& command, bool& verify, std::vector<std::string>& disabled, std::string& dump_folder) {
+  command.flag("--verify", verify, "Run the graph on seeded input after each pass, and name one that changes it.");
+  command.option("--disable-pass", "NAME", disabled, "Leave out a rewrite. Repeatable.");
+  command.option("--dump-ir", "DIR", dump_folder, "Write the graph as text after each pass that changes it.");
+}
+
 }  // namespace npuc::cli

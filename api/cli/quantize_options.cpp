@@ -26,7 +26,7 @@ void add_number(Command& command, Option option, Number& value) {
 void add_layer_option(Command& command, std::vector<LayerScheme>& layers) {
   Option option{.names = "--layer",
                 .placeholder = "GLOB=SCHEME",
-                .help = "Another scheme, or fp16, for the nodes whose names match. Repeatable.",
+                .help = "Another scheme, fp16 or cpu, for the nodes whose names match. Repeatable.",
                 .is_repeatable = true};
   option.take = [option, &layers](const std::string& text) {
     auto [glob, scheme] = split_assignment(text, option);
@@ -41,10 +41,14 @@ void add_quantize_options(Command& command, QuantizeArguments& arguments) {
   QuantizeOptions& options = arguments.options;
   add_data_options(command, "--calibration", arguments.calibration, "Quantize, with these samples");
   const size_t first = command.options.size();
-  command.option("--scheme", "NAME", options.scheme, "8a8w (the default), 16a8w, 16a16w, 8a4w, 16a4w or 16a4w-block.");
+  command.option(
+      "--scheme", "NAME", options.scheme,
+      "auto (the default: the cheapest mix that reaches 30 dB), 8a8w, 16a8w, 16a16w, 8a4w, 16a4w or 16a4w-block.");
   add_layer_option(command, options.layers);
   add_number(command, {"--target-sqnr", "DB", "Widen as little as reaches this figure on every output."},
              options.target_sqnr);
+  command.options.push_back({"--no-find-state", "", "Do not take an input that is always zero for state.",
+                             [&options](const std::string& /*unused*/) { options.find_state = false; }});
   command.option("--encodings", "FILE", options.encodings,
                  "Use these AIMET encodings, and calibrate only what they leave out.");
   command.option("--ranges", "METHOD", options.ranges, "mse (the default), minmax or percentile.");
@@ -71,6 +75,10 @@ Quantization run_quantizer(const SourceModel& source, const ModelOptions& model,
   options.progress = [&](int64_t done, int64_t total) {
     if (done == 1) progress.emplace(fmt::format("samples in pass {}", ++passes));
     if (progress) progress->update(done, total);
+  };
+  options.trial_progress = [&](int64_t done, int64_t total) {
+    if (done == 1) progress.emplace("trials");
+    progress->update(done, total);
   };
   const bool has_data = !arguments.calibration.paths.empty();
   return quantize(source, has_data ? std::optional<Data>(arguments.calibration) : std::nullopt, options);

@@ -27,7 +27,9 @@ std::string quantize_report_json(const QuantizeSummary& summary, const std::vect
                  {"scheme", summary.scheme},
                  {"samples", summary.samples},
                  {"sqnr_db", summary.sqnr_db ? Json(*summary.sqnr_db) : Json()},
-                 {"meets_target", summary.meets_target()},
+                 {"held_out_samples", summary.is_held_out ? summary.scored_samples : 0},
+                 {"meets_target", summary.target_sqnr ? Json(summary.meets_target()) : Json()},
+                 {"multiply_adds", summary.multiply_adds},
                  {"widened", Json::array()}};
   for (const LayerScheme& layer : summary.widened)
     report["widened"].push_back({{"glob", layer.glob}, {"scheme", layer.scheme}});

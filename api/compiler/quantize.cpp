@@ -1,27 +1,26 @@
 #include "npuc/quantize.h"
 
 #include <cmath>
-#include <deque>
 #include <utility>
 
 #include "api/compiler/check_samples.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/outcome.h"
 #include "api/compiler/quantize_report.h"
+#include "api/compiler/quantize_samples.h"
+#include "api/compiler/quantize_shapes.h"
 #include "api/data/samples.h"
 #include "api/pipeline/pipeline.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "quant/calibrate/quantizer.h"
-#include "runtime/interpreter/workers.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc {
 
 struct Quantization::State {
-  Graph graph;
-  ImportOptions variant;
+  std::vector<SourceAccess::State::Held> graphs;
   QuantizeSummary summary;
   std::vector<Decision> decisions;
   std::vector<std::string> files_read;
@@ -30,6 +29,10 @@ struct Quantization::State {
 };
 
 namespace {
+
+constexpr std::string_view kAuto = "auto";
+constexpr double kDefaultGoalDb = 30;
+constexpr double kUselessDb = 15;
 
 calibrate::RangeOptions range_options(const QuantizeOptions& options) {
   using enum calibrate::RangeOptions::Method;
@@ -56,39 +59,47 @@ calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const Q
     fail_usage("--target-sqnr would change what --encodings fixes; give one of them");
 
   const Target& target = find_target(options.target);
-  calibrate::QuantizerOptions result{
-      {target, range_options(options), options.rounding == "gptq", options.bias_correction, options.block_size},
-      {calibrate::find_scheme(options.scheme, target)},
-      options.target_sqnr};
-  if (result.plan.scheme.is_float())
-    fail_usage("fp16 is a scheme for --layer; for a whole model in fp16, compile the float model");
+  const bool is_auto = options.scheme == kAuto;
+  calibrate::QuantizerOptions result{{target, range_options(options), options.rounding == "gptq",
+                                      options.bias_correction, options.block_size, !options.encodings.empty()},
+                                     calibrate::find_scheme(is_auto ? "8a8w" : options.scheme, target)};
+  if (result.scheme.is_float())
+    fail_usage("{} is a scheme for --layer; for a whole model in float, compile the float model", options.scheme);
+  if (options.target_sqnr || (is_auto && options.encodings.empty()))
+    result.goal = {options.target_sqnr.value_or(kDefaultGoalDb), options.target_sqnr.has_value()};
+  if (options.trial_progress)
+    result.on_trial = [&options, done = int64_t{0}]() mutable { options.trial_progress(++done, 0); };
   for (const LayerScheme& layer : options.layers)
-    result.plan.layers.push_back({layer.glob, calibrate::find_scheme(layer.scheme, target)});
+    result.layers.push_back({layer.glob, calibrate::find_scheme(layer.scheme, target)});
   if (!options.encodings.empty())
     result.encodings = calibrate::read_encodings(options.encodings, onnx_of(source).tensor_names());
   result.is_cut = !options.cut_from.empty() || !options.cut_to.empty();
   return result;
 }
 
-// The first pass also notes the files and what the reader warns of.
-calibrate::Samples samples_of(const Data& data, const Graph& graph, const QuantizeOptions& options, Report& report,
-                              std::vector<std::string>& files) {
-  const std::vector<Interface> interfaces = {Interface::of(graph, to_pairs(options.state), state_of(graph))};
-  calibrate::Samples samples{.state = interfaces[0].state,
-                             .threads = options.threads > 0 ? options.threads : interpreter::available_threads(),
-                             .max_memory = options.max_memory};
-  samples.read = [&, interfaces, is_first = true](const std::function<void(Sample)>& take) mutable {
-    SampleReader reader = open_samples(data, interfaces);
-    while (std::optional<Sample> sample = reader.next()) {
-      take(std::move(*sample));
-      if (options.progress) options.progress(reader.samples_read(), reader.sample_count());
-    }
-    if (!std::exchange(is_first, false)) return;
-    remember_paths(reader.files(), files);
-    for (std::string& warning : reader.warnings())
-      report.push_back({Remark::Kind::kWarning, "data", {}, std::move(warning)});
-  };
-  return samples;
+// Names only what is not in use already.
+std::string advice_for(const calibrate::Score& score, const calibrate::QuantizerOptions& settings) {
+  constexpr double kGapDb = 3;
+  if (settings.encodings) return "without --encodings, npuc chooses the ranges and the widths";
+  if (!settings.goal) return "--scheme auto widens the layers that need it";
+  if (score.held_out && score.overall.sqnr_db > score.held_out->sqnr_db + kGapDb)
+    return "it does better on the samples that calibrated, so more of them may help";
+  if (!settings.layers.empty()) return "the search could not widen the layers that --layer names";
+  return "npuc validate shows where it is lost";
+}
+
+void warn_of_low_figure(const calibrate::Score& score, const calibrate::QuantizerOptions& settings, Report& report) {
+  const calibrate::Figure& worst = score.worst();
+  if (settings.goal ? settings.goal->is_required || worst.sqnr_db >= settings.goal->sqnr_db
+                    : worst.sqnr_db >= kUselessDb)
+    return;
+  report.push_back(
+      {Remark::Kind::kWarning,
+       "low-sqnr",
+       {},
+       fmt::format("the output {} has only {:.1f} dB{}; {}", quote(worst.output), worst.sqnr_db,
+                   settings.goal ? fmt::format(", and no mix that was tried reaches {}", kDefaultGoalDb) : "",
+                   advice_for(score, settings))});
 }
 
 std::map<std::string, int64_t> multiply_adds_by_scheme(const Graph& graph) {
@@ -100,10 +111,35 @@ std::map<std::string, int64_t> multiply_adds_by_scheme(const Graph& graph) {
     const std::optional<Encoding>& weight = graph.encoding(node.input(1));
     const std::string scheme =
         data && weight ? fmt::format("{}a{}w{}", data->bits, weight->bits, weight->is_per_block() ? "-block" : "")
-                       : "fp16";
+                       : (node.cpu_reason.empty() ? "fp16" : "cpu");
     result[scheme] += ops::multiply_adds(node.op, graph.signature(node));
   }
   return result;
+}
+
+QuantizeSummary summary_of(const calibrate::Quantized& quantized, const QuantizeOptions& options,
+                           const Target& target) {
+  QuantizeSummary summary{std::string(target.name), options.scheme, quantized.samples,
+                          multiply_adds_by_scheme(quantized.graphs[0]), options.target_sqnr};
+  if (const std::optional<calibrate::Score>& score = quantized.score) {
+    const calibrate::Figure figure = score->held_out.value_or(score->overall);
+    summary.sqnr_db = figure.sqnr_db;
+    summary.scored_samples = figure.samples;
+    summary.is_held_out = score->held_out.has_value();
+    summary.deciding_db = score->worst().sqnr_db;
+  }
+  for (const calibrate::LayerChoice& layer : quantized.widened)
+    summary.widened.push_back({layer.glob, std::string(layer.scheme.name)});
+  return summary;
+}
+
+void keep_samples_for_the_check(const Data& data, std::vector<SourceAccess::State::Held>& graphs) {
+  std::vector<Interface> interfaces;
+  interfaces.reserve(graphs.size());
+  for (const auto& held : graphs) interfaces.push_back(Interface::of(held.graph, state_of(held.graph)));
+  SampleReader reader = open_samples(data, interfaces);
+  reader.allow_several_shapes();
+  for (Sample& sample : keep_samples(reader)) graphs[sample.graph].samples.push_back(std::move(sample));
 }
 
 }  // namespace
@@ -111,51 +147,45 @@ std::map<std::string, int64_t> multiply_adds_by_scheme(const Graph& graph) {
 Quantization quantize(const SourceModel& source, const std::optional<Data>& calibration,
                       const QuantizeOptions& options) {
   calibrate::QuantizerOptions settings = quantizer_options(source, options, calibration.has_value());
-  const std::vector<ImportOptions> variants = import_variants(options);
-  if (variants.size() > 1) fail_usage("a quantized model has one shape, so each --dim takes one value");
+  std::vector<ImportOptions> variants = import_variants(options);
   Report report;
-  Graph graph = import_graph(source, variants[0], report);
+  std::vector<Graph> graphs;
+  for (ImportOptions& variant : variants) {
+    if (calibration) take_shapes_from_data(onnx_of(source), *calibration, variant, report);
+    graphs.push_back(import_graph(source, variant, report));
+  }
   if (settings.encodings && !calibration)
-    settings.encodings = calibrate::with_derived_encodings(graph, *settings.encodings, report);
+    settings.encodings = calibrate::with_derived_encodings(graphs[0], *settings.encodings, report);
   std::vector<std::string> files = SourceAccess::state(source).files;
   if (!options.encodings.empty()) remember_paths({options.encodings}, files);
-  const calibrate::Samples samples =
-      calibration ? samples_of(*calibration, graph, options, report, files) : calibrate::Samples();
-  set_state(graph, merged_state(to_pairs(options.state), state_of(graph)));
+  calibrate::Samples samples = survey_samples(calibration, graphs, options, files, report);
+  samples.holds_some_out = options.scheme == kAuto && !settings.encodings;
   Pipeline pipeline({.target = settings.target,
                      .disabled_passes = options.disabled_passes,
                      .verify = options.verify,
                      .dump_folder = options.dump_ir,
                      .files_read = files,
                      .max_memory = options.max_memory});
-  calibrate::Quantized quantized =
-      calibrate::quantize_graph(std::move(graph), calibration ? &samples : nullptr, settings, pipeline, report);
+  calibrate::Quantized quantized = calibrate::quantize_graphs(std::move(graphs), samples, settings, pipeline, report);
+  if (quantized.score) warn_of_low_figure(*quantized.score, settings, report);
 
-  QuantizeSummary summary{std::string(settings.target.name), options.scheme, quantized.samples,
-                          multiply_adds_by_scheme(quantized.graph), options.target_sqnr};
-  if (quantized.widening) {
-    summary.sqnr_db = quantized.widening->sqnr_db;
-    for (const calibrate::LayerChoice& layer : quantized.widening->layers)
-      summary.widened.push_back({layer.glob, std::string(layer.scheme.name)});
-  }
-  Quantization::State state{std::move(quantized.graph), variants[0], std::move(summary), to_decisions(report),
-                            std::move(files)};
-  if (calibration) {
-    SampleReader reader = open_samples(*calibration, {Interface::of(state.graph, state_of(state.graph))});
-    state.samples = keep_samples(reader);
-  }
+  Quantization::State state{
+      {}, summary_of(quantized, options, settings.target), to_decisions(report), std::move(files)};
+  for (size_t i = 0; i < variants.size(); ++i) state.graphs.push_back({std::move(quantized.graphs[i]), variants[i]});
+  if (calibration) keep_samples_for_the_check(*calibration, state.graphs);
   if (settings.is_cut) state.whole = {onnx_of(source), variants[0]};
   return Quantization(std::make_shared<Quantization::State>(std::move(state)));
 }
 
 SourceModel Quantization::model() const {
-  return SourceAccess::make(
-      {std::nullopt, {{state_->graph, state_->variant, state_->samples}}, state_->files_read, state_->whole});
+  return SourceAccess::make({std::nullopt, state_->graphs, state_->files_read, state_->whole});
 }
 
 const std::vector<Decision>& Quantization::decisions() const { return state_->decisions; }
 
 std::optional<double> Quantization::sqnr_db() const { return state_->summary.sqnr_db; }
+
+std::optional<double> Quantization::target_sqnr() const { return state_->summary.target_sqnr; }
 
 bool Quantization::meets_target() const { return state_->summary.meets_target(); }
 
@@ -168,13 +198,15 @@ std::string Quantization::to_text(bool verbose) const {
 std::string Quantization::to_json() const { return quantize_report_json(state_->summary, decisions()); }
 
 void Quantization::save(const QuantizedPaths& paths) const {
+  if (state_->graphs.size() > 1) fail_usage("an ONNX file holds one shape; compile this model to keep them all");
+  const Graph& graph = state_->graphs[0].graph;
   OutputFiles files(state_->files_read);
   if (!paths.encodings.empty()) {
-    const calibrate::Dequantized split = calibrate::split_off_encodings(state_->graph, paths.encodings_version);
+    const calibrate::Dequantized split = calibrate::split_off_encodings(graph, paths.encodings_version);
     files.open(paths.encodings).write(split.json);
     export_onnx(split.graph, files, paths.encodings + ".onnx");
   }
-  if (!paths.onnx.empty()) export_onnx(state_->graph, files, paths.onnx);
+  if (!paths.onnx.empty()) export_onnx(graph, files, paths.onnx);
   files.commit();
 }
 

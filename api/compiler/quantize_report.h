@@ -17,8 +17,11 @@ struct QuantizeSummary {
   std::optional<double> target_sqnr;
   std::optional<double> sqnr_db;
   std::vector<LayerScheme> widened;
+  int64_t scored_samples = 0;
+  bool is_held_out = false;  // Whether those were kept out of calibration.
+  double deciding_db = 0;    // The lower of sqnr_db and the figure on all samples.
 
-  bool meets_target() const { return !target_sqnr || sqnr_db >= target_sqnr; }
+  bool meets_target() const { return !target_sqnr || deciding_db >= *target_sqnr; }
 };
 
 std::string quantize_report_text(const QuantizeSummary& summary, const std::vector<Decision>& decisions, bool verbose);

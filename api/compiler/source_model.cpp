@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/compiler/internal.h"
+#include "core/ir/cpu_layers.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
 #include "serializer/onnx/export.h"
@@ -64,8 +65,10 @@ const Held* find_held(const SourceModel& source, const ImportOptions& options) {
 
 Graph import_graph(const SourceModel& source, const ImportOptions& options, Report& report) {
   const Held* held = held_with_shapes(source, options);
-  if (held == nullptr) return onnx_of(source).import(options, report);
-  return is_cut_again(*held, options) ? as_onnx(held->graph).import(options, report) : held->graph;
+  if (held != nullptr && !is_cut_again(*held, options)) return held->graph;
+  Graph graph = (held != nullptr ? as_onnx(held->graph) : onnx_of(source)).import(options, report);
+  pin_cpu_layers(graph);
+  return graph;
 }
 
 std::vector<ImportOptions> import_variants(const SourceModel& source, const ModelOptions& options) {

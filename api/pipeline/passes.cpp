@@ -5,6 +5,7 @@
 
 #include "api/pipeline/edges.h"
 #include "canonicalize/rewrites.h"
+#include "core/ir/cpu_layers.h"
 #include "core/rewrite/views.h"
 #include "delegate/delegate.h"
 #include "delegate/legalize/rewrites.h"
@@ -81,6 +82,8 @@ void Passes::canonicalize(Graph& graph) {
   const List fusing = {
       rewrite_pass("fuse-activation", canonical::fuse_activation),
       rewrite_pass("fuse-layer-norm", canonical::fuse_layer_norm),
+      rewrite_pass("fuse-softmax", canonical::fuse_softmax),
+      rewrite_pass("fuse-pool-pad", canonical::fuse_pad_into_pool),
       rewrite_pass("fuse-channel-shuffle", canonical::fuse_channel_shuffle),
       rewrite_pass("matmul-to-linear", canonical::matmul_to_linear),
       rewrite_pass("remove-linear-views", canonical::remove_linear_views),
@@ -120,10 +123,14 @@ void Passes::canonicalize(Graph& graph) {
 void Passes::prepare_for_calibration(Graph& graph, const calibrate::Preparation& preparation) {
   const List preparing = {
       rewrite_pass("ungroup-deconv", with(preparation, calibrate::ungroup_quantized_deconv)),
+      rewrite_pass("integer-arithmetic", with(preparation, calibrate::compute_in_integers)),
+      rewrite_pass("tabulate-angles", with(preparation, calibrate::tabulate_angles), kOptionalRepair),
       rewrite_pass("add-bias", with(preparation, calibrate::add_zero_bias)),
       {"clamp-masks",
        [&](Graph& current, Report& report) { return calibrate::clamp_masks(current, report, preparation); },
        kOptionalRepair},
+      {"smooth-outliers",
+       [&](Graph& current, Report& report) { return calibrate::smooth_outliers(current, report, preparation); }},
   };
   runner_.run_once(preparing, graph);
 }
@@ -229,7 +236,10 @@ void Passes::work_around(Graph& graph) {
 }
 
 void Passes::place(Graph& graph) {
-  const auto pin = [&](Graph& current, Report& report) { return npuc::place(current, options_.target, report); };
+  const auto pin = [&](Graph& current, Report& report) {
+    const bool has_pinned = pin_cpu_layers(current);
+    return npuc::place(current, options_.target, report) || has_pinned;
+  };
   runner_.run({"place", pin, kRequired}, graph);
 }
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "core/ir/ops/weighted.h"
-#include "quant/calibrate/plan.h"
+#include "quant/calibrate/entries.h"
 #include "quant/encodings.h"
 
 namespace npuc::calibrate {
 namespace {
 
-Detail detail_for(const Samples* samples, const CalibrationOptions& options) {
-  if (samples == nullptr) return Detail::kNone;
+Detail detail_for(const Samples& samples, const CalibrationOptions& options) {
+  if (samples.count() == 0) return Detail::kNone;
   if (options.error_feedback) return Detail::kCovariances;
   return options.bias_correction ? Detail::kMeans : Detail::kNone;
 }
@@ -35,13 +35,15 @@ std::string name_of_group(const Graph& graph, const Group& group) {
 
 }  // namespace
 
-Calibration::Calibration(Graph graph, const Samples* samples, const CalibrationOptions& options)
-    : graph_(std::move(graph)),
+Calibration::Calibration(Graph joined, const Samples& samples, const CalibrationOptions& options)
+    : graph_(std::move(joined)),
       options_(options),
-      threads_(samples != nullptr ? samples->threads : 1),
-      products_(graph_, detail_for(samples, options)),
-      statistics_(samples != nullptr ? collect_statistics(graph_, *samples, products_) : Statistics()),
-      groups_(graph_, statistics_, samples != nullptr ? samples->state : std::vector<StatePorts>()),
+      threads_(samples.threads),
+      layers_(graph_),
+      twins_(find_twins(graph_, samples.by_entry)),
+      products_(graph_, detail_for(samples, options), samples.max_memory),
+      statistics_(samples.count() > 0 ? collect_statistics(graph_, samples, twins_, products_) : Statistics()),
+      groups_(graph_, statistics_, samples, twins_),
       weights_(products_.size()) {}
 
 Encoding Calibration::encoding(size_t group, int bits) {
@@ -72,8 +74,9 @@ const RoundedWeight& Calibration::weight(size_t product, const WeightFormat& for
 std::vector<std::string> Calibration::unseen_tensors() const {
   std::vector<std::string> names;
   for (const auto& [key, range] : ranges_) {
+    if (!range.is_empty()) continue;
     const std::string name = name_of_group(graph_, groups_[key.first]);
-    if (range.is_empty() && (names.empty() || names.back() != name)) names.push_back(name);
+    if (names.empty() || names.back() != name) names.push_back(name);
   }
   return names;
 }

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "delegate/target/target.h"
+#include "quant/calibrate/plan.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/calibrate/weights.h"
 
@@ -15,6 +16,7 @@ struct CalibrationOptions {
   bool error_feedback = true;
   bool bias_correction = true;
   int64_t block_size = 32;
+  bool has_given_encodings = false;
 };
 
 // A float graph and what the samples showed of it. It gives ranges and rounded weights at any width, each worked out
@@ -22,11 +24,17 @@ struct CalibrationOptions {
 class Calibration {
  public:
   // The graph is canonical and compacted. Without samples, only weights and forced encodings can be had.
-  Calibration(Graph graph, const Samples* samples, const CalibrationOptions& options);
+  Calibration(Graph joined, const Samples& samples, const CalibrationOptions& options);
 
   const Graph& graph() const { return graph_; }
   const Groups& groups() const { return groups_; }
+  const Layers& layers() const { return layers_; }
   const Products& products() const { return products_; }
+  const ValueStatistics& statistics_of(ValueId value) const {
+    return statistics_.values[index_of(behind_views(graph_, value))];
+  }
+  ValueId twin_of(ValueId value) const { return twins_[index_of(value)]; }
+  Widths widths(const Plan& plan) const { return {graph_, groups_, layers_, plan}; }
   const CalibrationOptions& options() const { return options_; }
   int64_t sample_count() const { return statistics_.samples; }
   int threads() const { return threads_; }
@@ -48,6 +56,8 @@ class Calibration {
   Graph graph_;
   CalibrationOptions options_;
   int threads_;
+  Layers layers_;
+  std::vector<ValueId> twins_;
   Products products_;
   Statistics statistics_;
   Groups groups_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/cpu_layers.h"
 #include "core/ir/ops/conversion.h"
 
 namespace npuc::calibrate {
@@ -15,7 +16,13 @@ bool runs_quantized(const Graph& graph, const Node& node, const Widths& widths) 
 
 Graph encode(Calibration& calibration, const Plan& plan) {
   Graph graph = calibration.graph();
-  const Widths widths(graph, calibration.groups(), plan);
+  const Widths widths = calibration.widths(plan);
+  Sources on_the_cpu;
+  for (const Layer& layer : calibration.layers()) {
+    if (widths.nodes[index_of(layer.nodes[0])].on_cpu) on_the_cpu.push_back(layer.source);
+  }
+  set_cpu_layers(graph, on_the_cpu);
+  pin_cpu_layers(graph);
   encode_activations(graph, calibration, widths);
   encode_constants(graph, calibration, widths);
   encode_weights(graph, calibration, widths);

@@ -14,6 +14,9 @@ void encode_activations(Graph& graph, Calibration& calibration, const Widths& wi
 void encode_constants(Graph& graph, const Calibration& calibration, const Widths& widths);
 void encode_weights(Graph& graph, Calibration& calibration, const Widths& widths);
 
+// An epsilon that guards a division is raised to one step, where it would round to zero. This one renumbers the graph.
+void keep_divisors_positive(Graph& encoded);
+
 // Whether any of the node's activations is encoded, and the node is not to run in float.
 bool runs_quantized(const Graph& graph, const Node& node, const Widths& widths);
 

@@ -1,7 +1,6 @@
 // Each node writes at its own width. A reader that runs at another, or in float, gets a Convert, which others share.
 
 #include "core/ir/ops/conversion.h"
-#include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "core/rewrite/provenance.h"
 #include "quant/calibrate/encode.h"
@@ -42,8 +41,7 @@ class ActivationEncoder {
   // A node that only passes values on takes them as they come.
   int bits_of(const Node& node) const {
     const int planned = widths_.nodes[index_of(node.id)].activation_bits;
-    if (widths_.is_chosen[index_of(node.id)] || node.op.is<ops::Concat>() || !groups_.passes_on(node, 0))
-      return planned;
+    if (widths_.is_chosen[index_of(node.id)] || !follows_its_input(groups_, node)) return planned;
     if (const std::optional<Encoding>& encoding = graph_.encoding(node.input())) return encoding->bits;
     const size_t group = *groups_.index_for(node.input());
     return widths_.meets_choice[group] ? kFloatBits : widths_.groups[group];

@@ -89,7 +89,10 @@ void encode_weights(Graph& graph, Calibration& calibration, const Widths& widths
           graph.add_constant(job.result->weight, graph.value_name(graph.node(job.nodes[0]).input(1)));
       for (const NodeId id : job.nodes) {
         graph.set_input({id, 1}, weight);
-        if (job.result->mean_errors.contains(id)) correct_bias(graph, graph.node(id), job.result->mean_errors.at(id));
+        // Every shape gets the same bias.
+        const NodeId twin = calibration.graph().producer(calibration.twin_of(graph.node(id).output()))->id;
+        const auto error = job.result->mean_errors.find(job.result->mean_errors.contains(twin) ? twin : id);
+        if (error != job.result->mean_errors.end()) correct_bias(graph, graph.node(id), error->second);
       }
     }
   }

@@ -66,6 +66,11 @@ class Sets {
     return both.below + both.above <= kWorthSharing * both.narrowest;
   }
 
+  bool is_dwarfed_by(ValueId part, ValueId whole) {
+    const auto width = [&](ValueId value) { return sets_[find(value)].below + sets_[find(value)].above; };
+    return width(part) > 0 && width(whole) > kUnlikeRanges * width(part);
+  }
+
   void unite(ValueId a, ValueId b) {
     if (!needs_encoding(graph_, a) || !needs_encoding(graph_, b)) return;
     const size_t kept = find(a);
@@ -98,8 +103,9 @@ void join_sources(const Graph& graph, const Node& node, Sets& sets) {
     const ValueId input = node.input(slot);
     if (!picks_from(node, slot) || sets.fixed_by(input)) continue;
     const Node* producer = graph.producer(input);
-    const bool is_made_for_it =
-        graph.sole_reader(input) != nullptr && (producer == nullptr || !picks_from(*producer, 0));
+    const bool is_made_for_it = graph.sole_reader(input) != nullptr &&
+                                (producer == nullptr || !picks_from(*producer, 0)) &&
+                                !sets.is_dwarfed_by(input, node.output());
     if (is_plain_scatter(node.op) || is_made_for_it || sets.are_alike(node.output(), input))
       sets.unite(node.output(), input);
   }
@@ -107,9 +113,22 @@ void join_sources(const Graph& graph, const Node& node, Sets& sets) {
 
 }  // namespace
 
+bool takes_part_of_an_input(const Graph& graph, const Node& node) {
+  const auto takes_part = [&](const Node& each) {
+    return each.op.is<ops::Slice>() || (each.op.is<ops::Gather>() && graph.constant(each.input(1)) != nullptr);
+  };
+  const Node* step = &node;
+  for (; takes_part(*step); step = graph.producer(behind_views(graph, step->input()))) {
+    const ValueId whole = behind_views(graph, step->input());
+    if (graph.producer(whole) == nullptr) return graph.is_input(whole);
+  }
+  return false;
+}
+
 bool is_table(const Node& node, size_t slot) { return picks_from(node, slot) && !node.op.is<ops::Concat>(); }
 
-Groups::Groups(const Graph& graph, const Statistics& statistics, const std::vector<StatePorts>& state)
+Groups::Groups(const Graph& graph, const Statistics& statistics, const Samples& samples,
+               const std::vector<ValueId>& twins)
     : by_value_(graph.value_count()) {
   Sets sets(graph, statistics);
   const std::vector<NodeId> nodes = graph.sorted_nodes();
@@ -117,12 +136,20 @@ Groups::Groups(const Graph& graph, const Statistics& statistics, const std::vect
     const Node& node = graph.node(id);
     if (node.op.is<ops::Concat>() || is_plain_scatter(node.op)) {
       join_sources(graph, node, sets);
+    } else if (takes_part_of_an_input(graph, node) && sets.is_dwarfed_by(node.output(), node.input())) {
+      continue;
     } else if (is_nan_guard(graph, node)) {
       sets.unite(node.input(2), node.output());
     } else if (picks_from(node, 0) || (node.op.is<ops::Clamp>() && !sets.fixed_by(node.input()) &&
                                        graph.sole_reader(node.input()) != nullptr)) {
       sets.unite(node.input(), node.output());
     }
+  }
+  for (size_t index = 0; index < twins.size(); ++index) sets.unite(twins[index], static_cast<ValueId>(index));
+  std::vector<StatePorts> state;
+  for (size_t entry = 0, entries = samples.by_entry.size(); entry < entries; ++entry) {
+    for (const auto [output, input] : samples.state)
+      state.push_back({output * entries + entry, input * entries + entry});
   }
   for (const StatePorts& ports : state) {
     const ValueId input = graph.inputs()[ports.input].value;

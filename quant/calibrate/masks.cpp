@@ -21,7 +21,7 @@ constexpr float kSameProbability = 1e-6F;
 struct Masks {
   std::vector<Use> constants;
   std::vector<size_t> inputs;  // Ports.
-  std::set<NodeId> softmaxes;
+  std::set<NodeId> flatteners;
 };
 
 bool is_huge(const Tensor& tensor) {
@@ -40,25 +40,30 @@ bool carries_a_mask(const Op& op, size_t slot) {
   return op.selects_values() || op.is<ops::Select>() || op.is<ops::Clamp>();
 }
 
-bool is_softmax(const Op& op) { return op.is<ops::Softmax>() && !op.get<ops::Softmax>().log; }
+bool flattens(const Op& op) {
+  using enum ops::Unary::Kind;
+  const auto* unary = op.get_if<ops::Unary>();
+  if (unary != nullptr) return unary->kind == kSigmoid || unary->kind == kTanh || unary->kind == kHardSigmoid;
+  return op.is<ops::Softmax>() && !op.get<ops::Softmax>().log;
+}
 
 // Nothing if the values also go somewhere else.
-std::set<NodeId> softmaxes_reached(const Graph& graph, std::vector<Use> pending) {
-  std::set<NodeId> softmaxes;
+std::set<NodeId> flatteners_reached(const Graph& graph, std::vector<Use> pending) {
+  std::set<NodeId> flatteners;
   std::set<NodeId> seen;
   while (!pending.empty()) {
     const Use use = pending.back();
     pending.pop_back();
     const Node& node = graph.node(use.node);
-    if (is_softmax(node.op)) {
-      softmaxes.insert(node.id);
+    if (flattens(node.op)) {
+      flatteners.insert(node.id);
     } else if (!carries_a_mask(node.op, use.slot) || graph.is_output(node.output())) {
       return {};
     } else if (seen.insert(node.id).second) {
       pending.insert(pending.end(), graph.uses(node.output()).begin(), graph.uses(node.output()).end());
     }
   }
-  return softmaxes;
+  return flatteners;
 }
 
 Masks find_masks(const Graph& graph, const Samples& samples) {
@@ -68,21 +73,21 @@ Masks find_masks(const Graph& graph, const Samples& samples) {
     for (uint32_t slot = 0; slot < node.inputs.size(); ++slot) {
       const Tensor* constant = graph.constant(node.input(slot));
       if (constant == nullptr || !carries_a_mask(node.op, slot) || !is_huge(*constant)) continue;
-      std::set<NodeId> reached = softmaxes_reached(graph, {{id, slot}});
+      std::set<NodeId> reached = flatteners_reached(graph, {{id, slot}});
       if (!reached.empty()) masks.constants.push_back({id, slot});
-      masks.softmaxes.merge(reached);
+      masks.flatteners.merge(reached);
     }
   }
   for (size_t port = 0; port < graph.inputs().size(); ++port) {
     const ValueId input = graph.inputs()[port].value;
     if (graph.type(input).dtype != DataType::kFloat32 || graph.is_output(input)) continue;
-    std::set<NodeId> reached = softmaxes_reached(graph, {graph.uses(input).begin(), graph.uses(input).end()});
+    std::set<NodeId> reached = flatteners_reached(graph, {graph.uses(input).begin(), graph.uses(input).end()});
     if (reached.empty()) continue;
     bool is_mask = false;
     samples.read([&](const Sample& sample) { is_mask = is_mask || is_huge(sample.inputs[port]); });
     if (!is_mask) continue;
     masks.inputs.push_back(port);
-    masks.softmaxes.merge(reached);
+    masks.flatteners.merge(reached);
   }
   return masks;
 }
@@ -109,32 +114,32 @@ struct Trial {
   int64_t hidden_rows = 0;  // A row that is masked whole has no meaning to keep.
 };
 
-Trial compare_softmaxes(const Graph& graph, const Graph& clamped, const Masks& masks, const Samples& samples) {
+Trial compare_flatteners(const Graph& graph, const Graph& clamped, const Masks& masks, const Samples& samples) {
+  if (samples.count() == 0) return {};  // Only other shapes have samples.
   Runner before(graph, samples, Runner::Use::kWatching);
   Runner after(clamped, samples, Runner::Use::kWatching);
-  const auto is_masked_softmax = [&](const Node* node) {
-    return node != nullptr && masks.softmaxes.contains(node->id);
-  };
+  const auto is_flattener = [&](const Node* node) { return node != nullptr && masks.flatteners.contains(node->id); };
   Trial total;
   for_each_sample(samples, [&](const Sample& sample) -> Merge {
     std::map<NodeId, Tensor> scores;
     std::map<ValueId, Tensor> expected;
     before.run(sample, {[&](ValueId value, const Tensor& tensor) {
-                          if (is_masked_softmax(graph.producer(value))) expected.emplace(value, tensor);
+                          if (is_flattener(graph.producer(value))) expected.emplace(value, tensor);
                         },
                         [&](NodeId node, const Tensor& tensor) {
-                          if (masks.softmaxes.contains(node)) scores.emplace(node, tensor);
+                          if (masks.flatteners.contains(node)) scores.emplace(node, tensor);
                         }});
     Trial trial;
     const auto compare = [&](ValueId value, const Tensor& tensor) {
       const Node* node = clamped.producer(value);
-      if (!is_masked_softmax(node) || !scores.contains(node->id)) return;
+      if (!is_flattener(node) || !scores.contains(node->id)) return;
       const std::vector<float> logits = scores.at(node->id).to_floats();
       const std::vector<float> wanted = expected.at(value).to_floats();
       const std::vector<float> found = tensor.to_floats();
-      const Rows rows(tensor.type.shape, node->op.get<ops::Softmax>().axis);
+      const auto* softmax = node->op.get_if<ops::Softmax>();
+      const Rows rows = softmax != nullptr ? Rows(tensor.type.shape, softmax->axis) : Rows({std::ssize(found)}, 0);
       for (int64_t row = 0; row < rows.count(); ++row) {
-        if (rows.peak(logits, row) <= -kHuge / 2) {
+        if (softmax != nullptr && rows.peak(logits, row) <= -kHuge / 2) {
           ++trial.hidden_rows;
           continue;
         }
@@ -154,22 +159,27 @@ Trial compare_softmaxes(const Graph& graph, const Graph& clamped, const Masks& m
 
 void clamp_masks(Graph& graph, const Samples& samples, Report& report) {
   const Masks masks = find_masks(graph, samples);
-  if (masks.softmaxes.empty()) return;
+  if (masks.flatteners.empty()) return;
   Sources sources;
   for (const Use use : masks.constants) sources.push_back(layer_name(graph.node(use.node)));
   for (const size_t port : masks.inputs) sources.push_back(graph.inputs()[port].name);
 
+  const bool is_attention =
+      std::ranges::any_of(masks.flatteners, [&](NodeId id) { return graph.node(id).op.is<ops::Softmax>(); });
   for (const float limit : {100.0F, 1000.0F}) {
     // Trying half the limit leaves a margin for data that is not among the samples.
-    const Trial trial = compare_softmaxes(graph, with_masks_clamped(graph, masks, limit / 2), masks, samples);
+    const Trial trial = compare_flatteners(graph, with_masks_clamped(graph, masks, limit / 2), masks, samples);
     if (!trial.is_same) continue;
     graph = with_masks_clamped(graph, masks, limit);
     graph.compact();
     for (const std::string& source : sources) {
-      report.push_back({Remark::Kind::kRewrite,
-                        "clamp-mask",
-                        {source},
-                        fmt::format("an attention mask was clamped to -{}, which changes no Softmax", limit)});
+      report.push_back(
+          {Remark::Kind::kRewrite,
+           "clamp-mask",
+           {source},
+           is_attention
+               ? fmt::format("an attention mask was clamped to -{}, which changes no Softmax", limit)
+               : fmt::format("a huge value was clamped to {}, where the function that reads it is flat", limit)});
     }
     if (trial.hidden_rows > 0) {
       report.push_back({Remark::Kind::kWarning, "clamp-mask", sources,
@@ -179,6 +189,7 @@ void clamp_masks(Graph& graph, const Samples& samples, Report& report) {
     }
     return;
   }
+  if (!is_attention) return;
   report.push_back({Remark::Kind::kWarning, "clamp-mask", sources,
                     "an attention mask was left as it is, since clamping it would change a Softmax"});
 }

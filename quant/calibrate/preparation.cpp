@@ -13,7 +13,7 @@ RewriteResult ungroup_quantized_deconv(const Graph& graph, const Node& node, con
   const auto stays_float = [&](const LayerChoice& layer) {
     return layer.scheme.is_float() && is_matched(layer.glob, node);
   };
-  if (!has_float_weight(graph, node) || std::ranges::any_of(preparation.plan->layers, stays_float)) return kNoMatch;
+  if (!has_float_weight(graph, node) || std::ranges::any_of(*preparation.choices, stays_float)) return kNoMatch;
   return canonical::ungroup_any_deconv(graph, node);
 }
 

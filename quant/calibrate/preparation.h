@@ -1,19 +1,22 @@
 #pragma once
 
+#include <vector>
+
 #include "core/ir/report.h"
 #include "core/rewrite/rewrite.h"
 
 // The rewrites of a float graph that come before its calibration.
 namespace npuc::calibrate {
 
-struct Plan;
+struct LayerChoice;
 struct QuantizerOptions;
 struct Samples;
 
 struct Preparation {
   const QuantizerOptions* options = nullptr;
-  const Plan* plan = nullptr;
-  const Samples* samples = nullptr;  // Null if there are none.
+  const std::vector<LayerChoice>* choices = nullptr;
+  const Samples* samples = nullptr;  // Those of this shape. Null if no shape has any.
+  bool is_only_shape = true;
 };
 
 // Per-channel scales need a ConvTranspose of one group.
@@ -21,6 +24,11 @@ RewriteResult ungroup_quantized_deconv(const Graph& graph, const Node& node, con
 
 // So that bias correction has something to correct.
 RewriteResult add_zero_bias(const Graph& graph, const Node& node, const Preparation& preparation);
+
+// Each of these is in a file of its own, which opens with what it does.
+bool smooth_outliers(Graph& graph, Report& report, const Preparation& preparation);
+RewriteResult compute_in_integers(const Graph& graph, const Node& node, const Preparation& preparation);
+RewriteResult tabulate_angles(const Graph& graph, const Node& node, const Preparation& preparation);
 
 bool clamp_masks(Graph& graph, Report& report, const Preparation& preparation);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 
 #include "core/ir/ops/weighted.h"
@@ -14,7 +16,8 @@ namespace {
 constexpr int64_t kMostColumns = 1152;  // 128 channels of a 3 x 3 kernel.
 constexpr int64_t kRowsPerColumn = 8;
 constexpr int64_t kFewestRows = 4096;
-constexpr int64_t kRowsPerUpdate = 128;
+constexpr int64_t kColumnsPerPendingRow = 9;  // Rows wait for an update in batches, which is much faster.
+constexpr int64_t kLeastBudget = int64_t{512} << 20;
 
 Ints coordinates_of(int64_t offset, const Shape& shape) {
   Ints coordinates(shape.size());
@@ -40,9 +43,21 @@ Product::Product(const Graph& graph, const Node& first, Detail detail)
       weight_(*graph.constant(first.input(1))),
       kernel_(weight_.type.shape.begin() + 2, weight_.type.shape.end()),
       channels_(graph.shape(first.input())[ops::channel_axis(op_, graph.type(first.input()).rank())]) {
-  if (detail == Detail::kNone) return;
-  list_taps();
-  list_blocks(detail);
+  if (detail != Detail::kNone) list_taps();
+}
+
+int64_t Product::inputs_per_block(const Phase& phase, int64_t most_columns) const {
+  const int64_t inputs = channels_ / ops::groups_of(op_);
+  return ceil_div(inputs, ceil_div(inputs, std::max<int64_t>(1, most_columns / std::ssize(phase.taps))));
+}
+
+int64_t Product::bytes_with(int64_t most_columns) const {
+  int64_t floats = 0;
+  for (const Phase& phase : phases_) {
+    const int64_t size = inputs_per_block(phase, most_columns) * std::ssize(phase.taps);
+    floats += columns(phase) * ((size <= most_columns ? size : 0) + 2 * most_columns / kColumnsPerPendingRow);
+  }
+  return floats * size_of(DataType::kFloat32);
 }
 
 void Product::list_taps() {
@@ -68,21 +83,22 @@ void Product::list_taps() {
   for (auto& [remainder, phase] : by_remainder) phases_.push_back(std::move(phase));
 }
 
-void Product::list_blocks(Detail detail) {
+void Product::list_blocks(Detail detail, int64_t most_columns) {
+  rows_per_update_ = ceil_div(most_columns, kColumnsPerPendingRow);
   const int64_t groups = ops::groups_of(op_);
   const int64_t inputs = channels_ / groups;
   const int64_t outputs = op_.is<ops::ConvTranspose>() ? weight_.type.shape[1] : weight_.type.shape[0] / groups;
   for (size_t phase = 0; phase < phases_.size(); ++phase) {
     const int64_t taps = std::ssize(phases_[phase].taps);
-    const int64_t per_block = ceil_div(inputs, ceil_div(inputs, std::max<int64_t>(1, kMostColumns / taps)));
+    const int64_t per_block = inputs_per_block(phases_[phase], most_columns);
     for (int64_t group = 0; group < groups; ++group) {
       for (int64_t first = 0; first < inputs; first += per_block) {
         Block& block = blocks_.emplace_back(
             Block{phase, group * outputs, outputs, group * inputs + first, std::min(per_block, inputs - first)});
         const int64_t size = block.inputs * taps;
         block.moments.mean.resize(size);
-        if (detail == Detail::kCovariances && size <= kMostColumns) block.moments.scatter.resize(size * size);
-        longest_block_ = std::max(longest_block_, std::min(size, kMostColumns));
+        if (detail == Detail::kCovariances && size <= most_columns) block.moments.scatter.resize(size * size);
+        longest_block_ = std::max(longest_block_, std::min(size, most_columns));
       }
     }
   }
@@ -153,7 +169,7 @@ void Product::add(const Patches& patches) {
     own.mean.resize(columns(phase));
     own.add(rows.data(), std::ssize(rows) / columns(phase), columns(phase));
   }
-  if (std::ssize(phases_[0].pending) >= kRowsPerUpdate * columns(phases_[0])) finish();
+  if (std::ssize(phases_[0].pending) >= rows_per_update_ * columns(phases_[0])) finish();
 }
 
 void Product::finish() {
@@ -171,7 +187,7 @@ bool has_float_weight(const Graph& graph, const Node& node) {
   return weight != nullptr && weight->type.dtype == DataType::kFloat32 && weight->type.elements() > 0;
 }
 
-Products::Products(const Graph& graph, Detail detail) : by_node_(graph.node_count()) {
+Products::Products(const Graph& graph, Detail detail, int64_t max_memory) : by_node_(graph.node_count()) {
   std::unordered_multimap<size_t, size_t> by_hash;
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
@@ -191,6 +207,16 @@ Products::Products(const Graph& graph, Detail detail) : by_node_(graph.node_coun
     at(index).add_node(id);
     by_node_[index_of(id)] = index;
   }
+
+  const auto total = [&](const auto& bytes_of) {
+    return std::transform_reduce(begin(), end(), int64_t{0}, std::plus(), bytes_of);
+  };
+  const int64_t weights = total([](const Product& product) { return product.weight().type.bytes(); });
+  const int64_t budget = max_memory > 0 ? max_memory / 2 : std::max(kLeastBudget, weights / 4);
+  int64_t columns = kMostColumns;
+  while (columns > 1 && total([&](const Product& product) { return product.bytes_with(columns); }) > budget)
+    columns /= 2;
+  for (Product& product : *this) product.list_blocks(detail, columns);
 }
 
 }  // namespace npuc::calibrate

@@ -35,6 +35,9 @@ class Product {
   };
 
   Product(const Graph& graph, const Node& first, Detail detail);
+  // The bytes that its statistics would take, if no block had more columns than these.
+  int64_t bytes_with(int64_t most_columns) const;
+  void list_blocks(Detail detail, int64_t most_columns);
 
   void add_node(NodeId node) { nodes_.push_back(node); }
   const std::vector<NodeId>& nodes() const { return nodes_; }
@@ -68,7 +71,7 @@ class Product {
   };
 
   void list_taps();
-  void list_blocks(Detail detail);
+  int64_t inputs_per_block(const Phase& phase, int64_t most_columns) const;
   int64_t columns(const Phase& phase) const { return channels_ * std::ssize(phase.taps); }
 
   Op op_;
@@ -77,6 +80,7 @@ class Product {
   int64_t channels_;
   int64_t phase_count_ = 1;
   int64_t longest_block_ = 0;
+  int64_t rows_per_update_ = 1;
   std::vector<NodeId> nodes_;
   std::vector<Phase> phases_;
   std::vector<Block> blocks_;
@@ -85,7 +89,8 @@ class Product {
 // Every float weight of a graph. Ops that do the same with equal weights, as the steps of an RNN do, share a product.
 class Products : public std::vector<Product> {
  public:
-  Products(const Graph& graph, Detail detail);
+  // The blocks are as long as half of `max_memory` allows, or with 0 a quarter of the weights' size.
+  Products(const Graph& graph, Detail detail, int64_t max_memory);
 
   std::optional<size_t> index_for(NodeId node) const { return by_node_[index_of(node)]; }
 

@@ -3,16 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <string>
+#include <utility>
 
 #include "core/ir/ops/conversion.h"
-#include "core/ir/ops/weighted.h"
 #include "core/support/text.h"
+#include "quant/calibrate/encode.h"
+#include "quant/calibrate/entries.h"
+#include "quant/calibrate/fragile.h"
 #include "quant/calibrate/preparation.h"
 
 namespace npuc::calibrate {
 namespace {
 
 using Kind = Remark::Kind;
+using Names = std::set<std::string>;
 
 void require_float(const Graph& graph) {
   for (const NodeId id : graph.sorted_nodes()) {
@@ -27,51 +32,103 @@ void require_float(const Graph& graph) {
   }
 }
 
-std::set<std::string> layers_on_the_cpu(const Report& remarks) {
-  std::set<std::string> names;
-  for (const Remark& remark : remarks) {
-    if (remark.kind == Kind::kFallback && !remark.sources.empty()) names.insert(remark.sources[0]);
+// Gives the choices of the encodings, and after them the user's.
+std::vector<LayerChoice> prepare(std::vector<Graph>& graphs, const Samples& samples, const QuantizerOptions& options,
+                                 Stages& stages, Report& report) {
+  check_choices(graphs, options.layers);
+  std::vector<LayerChoice> choices = options.layers;
+  for (size_t entry = 0; entry < graphs.size(); ++entry) {
+    Graph& graph = graphs[entry];
+    graph.compact();
+    require_float(graph);
+    if (options.encodings) {
+      const std::vector<LayerChoice> in_float = apply_encodings(graph, *options.encodings, options.is_cut, report);
+      choices.insert(choices.begin(), in_float.begin(), in_float.end());
+    }
+    const Samples own = samples.of_entry(entry);
+    stages.prepare(graph, {&options, &choices, samples.count() > 0 ? &own : nullptr, graphs.size() == 1}, report);
+    graph.compact();
   }
-  return names;
+  return choices;
 }
 
 // A comparison with infinity, say. No range holds that, and fp16 does.
-std::vector<LayerChoice> layers_with_infinite_constants(const Graph& graph) {
+Choices layers_with_infinite_constants(const Calibration& calibration) {
+  const Graph& graph = calibration.graph();
   const auto is_infinite = [&](ValueId value) {
     const Tensor* constant = graph.constant(value);
     return constant != nullptr && constant->type.dtype == DataType::kFloat32 &&
            std::ranges::any_of(constant->values<float>(), [](float element) { return std::isinf(element); });
   };
-  std::vector<LayerChoice> layers;
+  Choices choices;
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
     if (node.op.is_elementwise() && std::ranges::any_of(node.inputs, is_infinite))
-      layers.push_back(choice_for(layer_name(node), kFp16));
+      choices.emplace(*calibration.layers().layer_of(id), kFp16);
   }
-  return layers;
-}
-
-struct Attempt {
-  Graph graph;
-  Report repairs;
-  Report placement;
-};
-
-Attempt attempt(Calibration& calibration, const Plan& plan, Stages& stages) {
-  Attempt result;
-  result.graph = stages.finish(encode(calibration, plan), result.repairs);
-  stages.lower_trial(result.graph, result.placement);
-  return result;
+  return choices;
 }
 
 // HTP has a few ops only in fp16. That beats the CPU.
-std::set<std::string> layers_for_fp16(const Calibration& calibration, const Attempt& quantized, const Stages& stages) {
-  std::set<std::string> names = layers_on_the_cpu(quantized.placement);
-  if (names.empty()) return names;
-  Report in_float;
-  stages.lower_trial(stages.finish_trial(calibration.graph(), in_float), in_float);
-  for (const std::string& name : layers_on_the_cpu(in_float)) names.erase(name);
-  return names;
+Choices layers_for_fp16(const Calibration& calibration, const Names& on_the_cpu, size_t entries, const Stages& stages) {
+  Names in_float_too;
+  for (size_t entry = 0; entry < entries && !on_the_cpu.empty(); ++entry) {
+    Report ignored;
+    const Graph finished = stages.finish_trial(entry_of(calibration.graph(), entry, entries), ignored);
+    add_layers_on_the_cpu(stages.lower_trial(finished, ignored), in_float_too);
+  }
+  Choices choices;
+  for (LayerId layer = 0; layer < calibration.layers().size(); ++layer) {
+    const std::string& name = calibration.layers()[layer].source;
+    if (on_the_cpu.contains(name) && !in_float_too.contains(name)) choices.emplace(layer, kFp16);
+  }
+  return choices;
+}
+
+// The layers of finished graphs that compute in float on the NPU.
+void add_layers_in_fp16(const LoweredGraph& lowered, Names& names) {
+  const Graph& graph = lowered.graph;
+  const auto is_float = [&](ValueId value) { return graph.type(value).dtype == DataType::kFloat32; };
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    if (node.op.is<ops::Convert>() || !node.cpu_reason.empty()) continue;
+    if (is_float(node.output()) || std::ranges::any_of(node.inputs, is_float))
+      names.insert(node.sources.begin(), node.sources.end());
+  }
+}
+
+// Q/DQ on both sides of a lone op reads as a quantized op, so a choice of fp16 may come to nothing.
+void report_fp16(const Calibration& calibration, const Choices& chosen, const Choices& forced, const Names& in_fp16,
+                 Report& report) {
+  const Graph& graph = calibration.graph();
+  for (LayerId id = 0; id < calibration.layers().size(); ++id) {
+    const Layer& layer = calibration.layers()[id];
+    const Node& first = graph.node(layer.nodes[0]);
+    const bool is_asked_for = chosen.contains(id) && chosen.at(id).rung() == Rung::kFloat16 &&
+                              calibration.groups().index_for(first.output()) && !first.op.selects_values();
+    if (forced.contains(id) && in_fp16.contains(layer.source)) {
+      report.push_back(
+          {Kind::kWarning,
+           "stays-fp16",
+           {layer.name},
+           fmt::format("{} cannot run this quantized, so it stays fp16", calibration.options().target.name)});
+    } else if (is_asked_for && !in_fp16.contains(layer.source)) {
+      report.push_back({Kind::kWarning,
+                        "lone-fp16",
+                        {layer.name},
+                        "fp16 has no effect on a lone op between quantized ones; give it to a neighbour too"});
+    }
+  }
+}
+
+void report_cpu(const Calibration& calibration, const Plan& plan, Report& report) {
+  Sources names;
+  for (const auto& [layer, scheme] : plan.layers) {
+    if (scheme.on_cpu) names.push_back(calibration.layers()[layer].name);
+  }
+  if (names.empty()) return;
+  const std::string layers = count_of(std::ssize(names), "layer");
+  report.push_back({Kind::kFallback, "precision", std::move(names), "float32 on the CPU was chosen for " + layers});
 }
 
 void report_unseen(const Calibration& calibration, Report& report) {
@@ -87,47 +144,59 @@ void report_unseen(const Calibration& calibration, Report& report) {
                     fmt::format("zero in every sample, and so given the range -1 to 1: {}", quote_list(names))});
 }
 
+// Gives the layers that are in fp16.
+Names finish(Calibration& calibration, const Plan& plan, size_t entries, Stages& stages, Quantized& result,
+             Report& report) {
+  Names in_fp16;
+  for (Graph& entry : entries_to_finish(encode(calibration, plan), entries, calibration.options())) {
+    Report repairs;
+    result.graphs.push_back(stages.finish(std::move(entry), repairs));
+    // Only a change to the user's encodings is news.
+    for (Remark& remark : repairs) {
+      if (remark.kind == Kind::kRepair && calibration.options().has_given_encodings)
+        report.push_back(std::move(remark));
+    }
+    add_layers_in_fp16(stages.lower_trial(result.graphs.back(), report), in_fp16);
+  }
+  return in_fp16;
+}
+
 }  // namespace
 
-Quantized quantize_graph(Graph graph, const Samples* samples, const QuantizerOptions& options, Stages& stages,
-                         Report& report) {
-  graph.compact();
-  require_float(graph);
-  Plan plan = options.plan;
-  check_choices(graph, plan.layers);
-  if (options.encodings) plan = with_choices(plan, apply_encodings(graph, *options.encodings, options.is_cut, report));
-  stages.prepare(graph, {&options, &plan, samples}, report);
+Quantized quantize_graphs(std::vector<Graph> graphs, const Samples& samples, const QuantizerOptions& options,
+                          Stages& stages, Report& report) {
+  const size_t entries = graphs.size();
+  const std::vector<LayerChoice> choices = prepare(graphs, samples, options, stages, report);
+  Calibration calibration(join_entries(std::move(graphs)), samples, options);
+  const Choices chosen = resolve(choices, calibration.layers());
 
-  Calibration calibration(std::move(graph), samples, options);
-  if (!options.encodings) plan = with_choices(plan, layers_with_infinite_constants(calibration.graph()));
-  Attempt best = attempt(calibration, plan, stages);
-  std::set<std::string> in_fp16 =
-      options.encodings ? std::set<std::string>() : layers_for_fp16(calibration, best, stages);
-  std::vector<LayerChoice> choices;
-  for (const std::string& name : in_fp16) choices.push_back(choice_for(name, kFp16));
-  plan = with_choices(plan, choices);
-  Quantized result{.samples = calibration.sample_count()};
-  if (options.target_sqnr && samples != nullptr) {
-    result.widening = widen_to(*options.target_sqnr, calibration, plan, *samples, stages);
-    plan = with_choices(plan, result.widening->layers);
+  Plan plan{options.scheme, chosen};
+  if (!options.encodings) {
+    plan.layers.merge(layers_with_infinite_constants(calibration));
+    plan.layers.merge(widen_fragile_layers(calibration, plan, report));
   }
-  if (!in_fp16.empty() || result.widening) best = attempt(calibration, plan, stages);
+  Trials trials(calibration, samples, stages, options.on_trial ? options.on_trial : [] {});
+  Trials::Outcome first = trials.run(plan);
+  Choices forced = options.encodings ? Choices() : layers_for_fp16(calibration, first.on_the_cpu, entries, stages);
+  std::erase_if(forced, [&](const auto& choice) { return chosen.contains(choice.first); });
+  if (!forced.empty()) {
+    plan = plan.with(forced);
+    first = trials.run(plan);
+  }
 
-  // Q/DQ on both sides of a lone op reads as a quantized op, so it may be on the CPU after all.
-  for (const std::string& name : layers_on_the_cpu(best.placement)) in_fp16.erase(name);
-  for (const std::string& name : in_fp16) {
-    report.push_back({Kind::kWarning,
-                      "stays-fp16",
-                      {name},
-                      fmt::format("{} cannot run this quantized, so it stays fp16", options.target.name)});
+  Quantized result{.samples = calibration.sample_count(), .score = first.score};
+  if (options.goal && first.score) {
+    Widening widening = widen_to(*options.goal, plan, *first.score, chosen, trials);
+    plan = plan.with(widening.choices);
+    result.score = std::move(widening.score);
+    for (const auto& [layer, scheme] : widening.choices)
+      result.widened.push_back(choice_for(calibration.layers()[layer].name, scheme));
   }
+
   report_unseen(calibration, report);
-  // Only a change to the user's encodings is news.
-  for (Remark& remark : best.repairs) {
-    if (remark.kind == Kind::kRepair && options.encodings) report.push_back(std::move(remark));
-  }
-  for (Remark& remark : best.placement) report.push_back(std::move(remark));
-  result.graph = std::move(best.graph);
+  report_cpu(calibration, plan, report);
+  const Names in_fp16 = finish(calibration, plan, entries, stages, result, report);
+  report_fp16(calibration, resolve(options.layers, calibration.layers()), forced, in_fp16, report);
   return result;
 }
 

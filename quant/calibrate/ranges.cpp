@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/indexing.h"
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/weighted.h"
 #include "quant/calibrate/response.h"
@@ -51,6 +52,31 @@ float depth_that_matters(const Graph& graph, const Statistics& statistics, Value
   const double margin =
       std::log(static_cast<double>(graph.shape(value)[softmax->axis] + 1)) + (bits + 1) * std::log(2.0);
   return static_cast<float>(depths.largest + (bits == 16 ? 8 : 2) * depths.spread() + margin);
+}
+
+// Past this magnitude, the function that reads the value is flat to within a step.
+float flat_beyond(const Graph& graph, ValueId value, int bits) {
+  using enum ops::Unary::Kind;
+  const Node* reader = validation::sole_reader_past_views(graph, value);
+  const auto* unary = reader != nullptr ? reader->op.get_if<ops::Unary>() : nullptr;
+  const auto steps = static_cast<float>(std::exp2(bits));
+  if (unary != nullptr && unary->kind == kSigmoid) return std::log(4 * steps);
+  if (unary != nullptr && unary->kind == kTanh) return std::log(4 * steps) / 2;
+  // It nears its limit only as 1 / x, so here clipping costs as much as one step of the input.
+  if (unary != nullptr && unary->kind == kAtan) return std::sqrt(steps / 2);
+  return ops::Bounds::kInfinity;
+}
+
+// No sample need have picked the extreme rows of a table, or those whose sum is extreme.
+Range range_of_summed_rows(const Graph& graph, ValueId value) {
+  constexpr int64_t kMostRows = 4;
+  const Node* sum = graph.producer_if<ops::Reduce>(behind_views(graph, value));
+  if (sum == nullptr || sum->op.get<ops::Reduce>().kind != ops::Reduce::Kind::kSum) return {};
+  const Node* lookup = graph.producer_if<ops::Gather>(behind_views(graph, sum->input()));
+  const int64_t rows = element_count(permuted(graph.shape(sum->input()), sum->op.get<ops::Reduce>().axes));
+  if (lookup == nullptr || graph.constant(lookup->input()) == nullptr || rows > kMostRows) return {};
+  const Range row = range_of(*graph.constant(lookup->input()));
+  return {row.below * static_cast<float>(rows), row.above * static_cast<float>(rows)};
 }
 
 // One exit's values on one side of zero, as magnitudes.
@@ -207,10 +233,12 @@ Range choose_range(const Graph& graph, const Statistics& statistics, const Group
     const ValueId measured = behind_views(graph, value);
     const ValueStatistics& known = statistics.values[index_of(measured)];
     const ops::Bounds bounds = known_bounds(graph, value);
-    const float depth = depth_that_matters(graph, statistics, value, bits);
+    const float flat = flat_beyond(graph, value, bits);
+    const float depth = std::min(depth_that_matters(graph, statistics, value, bits), flat);
+    tables = tables.covering(range_of_summed_rows(graph, value));
     const bool keeps_peaks = is_ranked(graph, value);
     below.push_back({value, &known.below, std::clamp(-bounds.min, 0.0F, depth), keeps_peaks});
-    above.push_back({value, &known.above, std::max(bounds.max, 0.0F), keeps_peaks});
+    above.push_back({value, &known.above, std::clamp(bounds.max, 0.0F, flat), keeps_peaks});
     const double share = options.method == kPercentile ? 1 - options.percentile / 100 : 0;
     range = range.covering({end_without(below.back(), share, known), end_without(above.back(), share, known)});
     reach = reach.covering({static_cast<float>(below.back().reach()), static_cast<float>(above.back().reach())});

@@ -1,12 +1,22 @@
 #include "quant/calibrate/runner.h"
 
+#include <string>
+#include <string_view>
+#include <utility>
+
 #include "delegate/delegate.h"
+#include "quant/calibrate/entries.h"
 
 namespace npuc::calibrate {
 namespace {
 
 // Lowering renumbers values but keeps their origins, so each gets one more, which spells its id.
 constexpr std::string_view kTag{"\0id ", 4};
+
+struct Meaning {
+  std::vector<ValueId> values;
+  std::vector<NodeId> readers;
+};
 
 bool is_watched(const Graph& graph, ValueId value) {
   const Node* producer = graph.producer(value);
@@ -22,7 +32,48 @@ Graph tagged(Graph graph) {
   return graph;
 }
 
+// By lowered value.
+std::vector<Meaning> find_meanings(const Graph& graph, const Graph& lowered, std::vector<bool>& found) {
+  std::vector<Meaning> meanings(lowered.value_count());
+  const auto visit = [&](ValueId holder) {
+    for (const Origin& origin : lowered.origins(holder)) {
+      if (!origin.name.starts_with(kTag)) continue;
+      const auto value = static_cast<ValueId>(std::stoul(origin.name.substr(kTag.size())));
+      if (found.at(index_of(value))) continue;
+      found[index_of(value)] = true;
+      meanings[index_of(holder)].values.push_back(value);
+      const Node* node = graph.producer(value);
+      if (node != nullptr && node->output() == value)
+        meanings[index_of(lowered.producer(holder)->input())].readers.push_back(node->id);
+    }
+  };
+  for (const Port& port : lowered.inputs()) visit(port.value);
+  for (const NodeId id : lowered.sorted_nodes()) {
+    for (const ValueId output : lowered.node(id).outputs) visit(output);
+  }
+  return meanings;
+}
+
+SessionOptions session_options(const Samples& samples, Precision precision) {
+  SessionOptions options;
+  options.threads = samples.state.empty() ? 1 : samples.threads;
+  options.max_memory = samples.max_memory;
+  options.precision = precision;
+  return options;
+}
+
 }  // namespace
+
+struct Runner::Loaded {
+  Loaded(LoweredGraph graph, const SessionOptions& options, Use use)
+      : lowered(std::move(graph)),
+        interpreter(lowered, options,
+                    use == Use::kWatching ? Interpreter::PrepareFor::kObserving : Interpreter::PrepareFor::kSpeed) {}
+
+  LoweredGraph lowered;
+  Interpreter interpreter;
+  std::vector<Meaning> meanings;
+};
 
 ValueId behind_views(const Graph& graph, ValueId value) {
   for (const Node* node = graph.producer(value); node != nullptr && is_view(*node); node = graph.producer(value)) {
@@ -31,44 +82,42 @@ ValueId behind_views(const Graph& graph, ValueId value) {
   return value;
 }
 
-Runner::Runner(const Graph& graph, const Samples& samples, Use use)
-    : lowered_(lower_plainly(use == Use::kWatching ? tagged(graph) : graph)),
-      interpreter_(lowered_, {.threads = samples.state.empty() ? 1 : samples.threads, .max_memory = samples.max_memory},
-                   use == Use::kWatching ? Interpreter::PrepareFor::kObserving : Interpreter::PrepareFor::kSpeed),
-      state_(samples.state) {
-  if (use == Use::kWatching) find_meanings(graph);
-}
-
-void Runner::find_meanings(const Graph& graph) {
-  const Graph& lowered = lowered_.graph;
-  meanings_.resize(lowered.value_count());
-  std::vector<bool> found(graph.value_count());
-  const auto visit = [&](ValueId holder) {
-    for (const Origin& origin : lowered.origins(holder)) {
-      if (!origin.name.starts_with(kTag)) continue;
-      const auto value = static_cast<ValueId>(std::stoul(origin.name.substr(kTag.size())));
-      if (found.at(index_of(value))) continue;
-      found[index_of(value)] = true;
-      meanings_[index_of(holder)].values.push_back(value);
-      const Node* node = graph.producer(value);
-      if (node != nullptr && node->output() == value) {
-        meanings_[index_of(lowered.producer(holder)->input())].readers.push_back(node->id);
-      }
-    }
-  };
-  for (const Port& port : lowered.inputs()) visit(port.value);
-  for (const NodeId id : lowered.sorted_nodes()) {
-    for (const ValueId output : lowered.node(id).outputs) visit(output);
+Runner::Runner(const Graph& joined, const Samples& samples, Use use)
+    : entries_(samples.by_entry.size()), state_(samples.state) {
+  const Graph source = use == Use::kWatching ? tagged(joined) : joined;
+  std::vector<bool> found(joined.value_count());
+  for (size_t entry = 0; entry < entries_.size(); ++entry) {
+    if (use != Use::kWatching && samples.by_entry[entry] == 0) continue;
+    LoweredGraph lowered = lower_plainly(entry_of(source, entry, entries_.size()));
+    std::vector<Meaning> meanings;
+    if (use == Use::kWatching) meanings = find_meanings(joined, lowered.graph, found);
+    if (samples.by_entry[entry] == 0) continue;
+    entries_[entry] = std::make_unique<Loaded>(std::move(lowered), session_options(samples, Precision::kFp32), use);
+    entries_[entry]->meanings = std::move(meanings);
   }
-  for (const NodeId id : graph.sorted_nodes()) {
-    const Node& node = graph.node(id);
+  if (use != Use::kWatching) return;
+  for (const NodeId id : joined.sorted_nodes()) {
+    const Node& node = joined.node(id);
     require(is_view(node) || found[index_of(node.output())], "internal error: lost sight of {}", describe(node));
   }
 }
 
+Runner::Runner(std::vector<LoweredGraph> entries, const Samples& samples)
+    : entries_(entries.size()), state_(samples.state) {
+  for (size_t entry = 0; entry < entries.size(); ++entry) {
+    if (samples.by_entry[entry] == 0) continue;
+    entries_[entry] =
+        std::make_unique<Loaded>(std::move(entries[entry]), session_options(samples, Precision::kFp16), Use::kOutputs);
+  }
+}
+
+Runner::~Runner() = default;
+
 std::vector<Tensor> Runner::run(const Sample& sample, const Watcher& watcher) {
+  const Loaded* entry = entries_[sample.graph].get();
+  require(entry != nullptr, "the calibration data had no sample of this shape when first read");
   const Observer observer = [&](ValueId holder, const Tensor& tensor) {
-    const Meaning& meaning = meanings_[index_of(holder)];
+    const Meaning& meaning = entry->meanings[index_of(holder)];
     for (const ValueId value : meaning.values) {
       if (watcher.on_value) watcher.on_value(value, tensor);
     }
@@ -76,7 +125,8 @@ std::vector<Tensor> Runner::run(const Sample& sample, const Watcher& watcher) {
       if (watcher.on_first_input) watcher.on_first_input(reader, tensor);
     }
   };
-  std::vector<Tensor> outputs = interpreter_.run(state_.inputs_of(sample), meanings_.empty() ? Observer() : observer);
+  std::vector<Tensor> outputs =
+      entry->interpreter.run(state_.inputs_of(sample), entry->meanings.empty() ? Observer() : observer);
   state_.keep(outputs);
   return outputs;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "quant/calibrate/samples.h"
@@ -20,29 +22,28 @@ struct Watcher {
   std::function<void(NodeId, const Tensor&)> on_first_input;
 };
 
-// Runs a channels-first graph on samples, and feeds its state back.
+// Runs each sample on the entry that it fits, and feeds the state back.
 class Runner {
  public:
   enum class Use : uint8_t { kOutputs, kWatching };
 
-  Runner(const Graph& graph, const Samples& samples, Use use);
+  // For a joined, channels-first graph, in float32.
+  Runner(const Graph& joined, const Samples& samples, Use use);
+  // For its entries as they are placed, with the NPU's floats in fp16.
+  Runner(std::vector<LoweredGraph> entries, const Samples& samples);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
+  ~Runner();
 
   // Without state, any number of threads may call this at once. With it, the samples come in order.
   std::vector<Tensor> run(const Sample& sample, const Watcher& watcher = {});
+  // What run() would feed the graph.
+  std::vector<Tensor> inputs_of(const Sample& sample) const { return state_.inputs_of(sample); }
 
  private:
-  struct Meaning {
-    std::vector<ValueId> values;
-    std::vector<NodeId> readers;
-  };
+  struct Loaded;
 
-  void find_meanings(const Graph& graph);
-
-  LoweredGraph lowered_;
-  Interpreter interpreter_;
-  std::vector<Meaning> meanings_;  // By lowered value.
+  std::vector<std::unique_ptr<Loaded>> entries_;  // Null for those that no sample fits.
   FedBackState state_;
 };
 

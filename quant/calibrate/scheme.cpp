@@ -1,5 +1,6 @@
 #include "quant/calibrate/scheme.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/support/error.h"
@@ -16,9 +17,17 @@ constexpr auto kSchemes = std::to_array<Scheme>({
     {"16a8w", 16, 8},
     {"16a16w", 16, 16, false, 73},
     kFp16,
+    kCpu,
 });
 
 }  // namespace
+
+Scheme with_16_bit_activations(const Scheme& scheme) {
+  return *std::ranges::find_if(kSchemes, [&](const Scheme& other) {
+    return other.activation_bits == 16 && other.weight_bits == scheme.weight_bits &&
+           other.blockwise == scheme.blockwise;
+  });
+}
 
 Scheme find_scheme(const std::string& name, const Target& target) {
   std::vector<std::string> names;
@@ -27,10 +36,11 @@ Scheme find_scheme(const std::string& name, const Target& target) {
     if (scheme.name != name) continue;
     require(target.arch >= scheme.first_arch, "{} needs v{} or later, and the target is {}", name, scheme.first_arch,
             target.name);
-    require(!scheme.is_float() || target.has_fp16, "the target {} has no fp16", target.name);
+    require(scheme.rung() != Rung::kFloat16 || target.has_fp16, "the target {} has no fp16", target.name);
     return scheme;
   }
-  fail_usage("there is no scheme {}{} (there are {})", quote(name), did_you_mean(name, names), join(names));
+  fail_usage("there is no scheme {}{} (there are {}, and for --scheme auto)", quote(name), did_you_mean(name, names),
+             join(names));
 }
 
 std::vector<Scheme> wider_schemes(const Scheme& scheme, const Target& target) {

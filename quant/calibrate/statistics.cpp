@@ -51,7 +51,7 @@ float depth_of_row_peaks(const Tensor& scores, int64_t axis) {
 }
 
 void find_peaks(const Graph& graph, const Samples& samples, Runner& runner, Statistics& statistics) {
-  statistics.samples = for_each_sample(samples, [&](const Sample& sample) -> Merge {
+  for_each_sample(samples, [&](const Sample& sample) -> Merge {
     std::vector<Extremes> extremes;
     std::vector<std::pair<NodeId, float>> depths;
     runner.run(sample, {[&](ValueId value, const Tensor& tensor) {
@@ -62,7 +62,9 @@ void find_peaks(const Graph& graph, const Samples& samples, Runner& runner, Stat
                           const auto* softmax = graph.node(node).op.get_if<ops::Softmax>();
                           if (softmax != nullptr) depths.emplace_back(node, depth_of_row_peaks(tensor, softmax->axis));
                         }});
+    if (samples.is_held_out(sample)) return {};  // It ran for its state, and to show any NaN.
     return [&statistics, extremes = std::move(extremes), depths = std::move(depths)] {
+      ++statistics.samples;
       for (const Extremes& found : extremes) {
         statistics.values[index_of(found.value)].below.peaks.add(found.below);
         statistics.values[index_of(found.value)].above.peaks.add(found.above);
@@ -85,7 +87,10 @@ void count_values(std::span<const float> values, ValueStatistics& known, std::mu
   };
   const std::array<double, 2> factors = {bins_per_unit(known.above), -bins_per_unit(known.below)};
   std::array<std::array<int64_t, kBins>, 2> counts{};
+  constexpr int kExponents = 256;
+  std::array<int64_t, kExponents> octaves{};
   for (const float x : values) {
+    ++octaves[std::bit_cast<uint32_t>(x) >> 23 & 0xFF];
     const size_t side = std::signbit(x) ? 1 : 0;
     // Compared this way round, a NaN from data that changed between the passes lands in the last bin.
     const double position = x * factors[side];
@@ -94,6 +99,10 @@ void count_values(std::span<const float> values, ValueStatistics& known, std::mu
   const bool fits = fits_8_bits(values, known);
   const bool is_whole = std::all_of(values.begin(), values.end(), [](float x) { return x == 0 || x == std::trunc(x); });
   const std::scoped_lock lock(mutex);
+  known.count += std::ssize(values);
+  for (int field = 1; field < kExponents; ++field) {
+    if (octaves[field] > 0) known.octaves[field - 127] += octaves[field];
+  }
   known.is_whole = known.is_whole && is_whole;
   known.fits_8_bits = known.fits_8_bits && fits;
   for (size_t bin = 0; bin < known.above.counts.size(); ++bin) known.above.counts[bin] += counts[0][bin];
@@ -105,7 +114,11 @@ void fill_bins(const Graph& graph, const Samples& samples, Runner& runner, Stati
     for (Side* side : {&known.below, &known.above}) side->counts.resize(side->peaks.largest > 0 ? kBins : 0);
   }
   std::mutex mutex;
-  const int64_t count = for_each_sample(samples, [&](const Sample& sample) -> Merge {
+  for_each_sample(samples, [&](const Sample& sample) -> Merge {
+    if (samples.is_held_out(sample)) {
+      if (!samples.state.empty()) runner.run(sample);
+      return {};
+    }
     std::vector<std::vector<Patches>> patches(products.size());
     runner.run(sample,
                {[&](ValueId value, const Tensor& tensor) {
@@ -123,8 +136,6 @@ void fill_bins(const Graph& graph, const Samples& samples, Runner& runner, Stati
       });
     };
   });
-  require(count == statistics.samples, "the calibration data had {} when first read, and {} when read again",
-          count_of(statistics.samples, "sample"), count);
   validation::for_each_index(products.size(), samples.threads, [&](size_t index) { products[index].finish(); });
 }
 
@@ -155,13 +166,21 @@ bool is_hidden_by_clamp(const Graph& graph, ValueId value) {
          (producer == nullptr || !(has_fixed_output(*producer) || producer->op.selects_values()));
 }
 
-Statistics collect_statistics(const Graph& graph, const Samples& samples, Products& products) {
+Statistics collect_statistics(const Graph& graph, const Samples& samples, const std::vector<ValueId>& twins,
+                              Products& products) {
   Statistics statistics;
   statistics.values.resize(graph.value_count());
   statistics.softmax_depths.resize(graph.node_count());
   Runner runner(graph, samples, Runner::Use::kWatching);
   find_peaks(graph, samples, runner, statistics);
   fill_bins(graph, samples, runner, statistics, products);
+  for (size_t index = 0; index < twins.size(); ++index) {
+    if (statistics.values[index].count > 0 || index_of(twins[index]) == index) continue;
+    statistics.values[index] = statistics.values[index_of(twins[index])];
+    if (const Node* node = graph.producer(static_cast<ValueId>(index)))
+      statistics.softmax_depths[index_of(node->id)] =
+          statistics.softmax_depths[index_of(graph.producer(twins[index])->id)];
+  }
   return statistics;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "quant/calibrate/products.h"
@@ -31,6 +32,9 @@ struct Side {
 struct ValueStatistics {
   Side below;
   Side above;
+  // How many magnitudes other than zero have each exponent of float32. This shows what lies below the first bin.
+  std::map<int, int64_t> octaves;
+  int64_t count = 0;
   bool fits_8_bits = true;  // Every value is on the 8-bit grid of the whole range, as pixels and masks are.
   bool is_whole = true;     // Every value is an integer, as counts and positions are.
 };
@@ -44,7 +48,9 @@ struct Statistics {
 
 // Two passes: the first finds the ranges that the second divides into bins. Also fills the products' moments.
 // Fails on NaN or infinity, and names the sample and the node.
-Statistics collect_statistics(const Graph& graph, const Samples& samples, Products& products);
+// A value that no sample reached gets those of its twin.
+Statistics collect_statistics(const Graph& graph, const Samples& samples, const std::vector<ValueId>& twins,
+                              Products& products);
 
 // A value that only a clamp reads takes the clamp's encoding, so it needs no statistics, and may be infinite.
 bool is_hidden_by_clamp(const Graph& graph, ValueId value);

@@ -1,13 +1,22 @@
 #pragma once
 
+#include <vector>
+
 #include "quant/calibrate/sensitivity.h"
 
 namespace npuc::calibrate {
 
-// Choices in the order of most noise removed for the work added, taking the layers' noises to add up. A later choice
-// for a layer is wider than an earlier one, and with all of them every layer is as wide as the target allows. Layers
-// that the plan names are left alone.
-std::vector<LayerChoice> widening_order(const Calibration& calibration, const Plan& plan,
-                                        const std::vector<Layer>& layers);
+// Layers that widen together.
+struct Step {
+  Choices choices;
+  double cost = 0;        // That it adds.
+  double noise_left = 0;  // Of the worst part, with the steps before it.
+};
+
+// Steps in the order of most noise removed for the cost added, taking the noises to add up. The first has no choices,
+// and the cost of the plan itself. A later choice for a layer is wider than an earlier one. The `fixed` layers are left
+// alone, and at least half of the multiply-adds stay on the NPU.
+std::vector<Step> widening_order(const Calibration& calibration, const Plan& plan, const Choices& fixed,
+                                 const Sensitivity& sensitivity, double budget);
 
 }  // namespace npuc::calibrate

@@ -55,8 +55,8 @@ class Result:
 class Bench:
     """`build` takes a Net and gives the outputs. `draw` makes an input's samples; by default they are Gaussian."""
 
-    def __init__(self, npuc, folder, build, draw=None, count=16):
-        self.npuc, self.folder, self.made = npuc, folder, 0
+    def __init__(self, npuc, folder, build, draw=None, count=16, flags=()):
+        self.npuc, self.folder, self.made, self.flags = npuc, folder, 0, flags
         self.net = net = Net(Flavour(), 0)
         outputs = build(net)
         self.outputs = [outputs] if isinstance(outputs, str) else outputs
@@ -70,6 +70,8 @@ class Bench:
         np.savez(self.data, **self.calibration)
 
     def quantize(self, *flags, data=True, source=None, target="v73"):
+        """At 8a8w, unless the flags name a scheme."""
+        flags = (*self.flags, *flags) if "--scheme" in flags else ("--scheme", "8a8w", *self.flags, *flags)
         self.made += 1
         path, context = self.folder / f"quantized{self.made}.onnx", self.folder / f"quantized{self.made}.npuc"
         given = ("--calibration", self.data) if data else ()

@@ -109,7 +109,7 @@ def test_a_table_is_covered_whole(bench):
 def test_what_is_joined_shares_an_encoding_only_if_that_loses_nothing(bench):
     def build(net):
         x = net.input(1, 4, 100)
-        small, large = net.op("Mul", x, net.const(0.01)), net.op("Mul", x, net.const(50.0))
+        small, large = net.op("Mul", x, net.const(5.0)), net.op("Mul", x, net.const(50.0))
         return [net.op("Concat", small, large, axis=1), net.op("Neg", small)]
 
     b = bench(build)

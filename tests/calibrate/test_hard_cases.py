@@ -42,6 +42,15 @@ def test_a_test_for_infinity_is_not_quantized_away(bench):
     assert b.quality(b.quantize()) > 30
 
 
+def test_a_max_pool_that_is_padded_with_infinity(bench):
+    def build(net):
+        padded = net.op("Pad", net.input(1, 2, 8, 8), net.ints(0, 0, 0, 0, 0, 0, 1, 1), net.const(-np.inf))
+        return net.op("MaxPool", padded, kernel_shape=[3, 3], strides=[2, 2])
+
+    b = bench(build)
+    assert b.quality(b.quantize()) > 30
+
+
 def test_a_weight_of_one_block_needs_no_repair(bench):
     b = bench(lambda net: net.raw_linear(net.input(18, 32), 32, 1))
     assert b.quantize("--scheme", "16a4w-block").complaints() == []
@@ -175,7 +184,10 @@ def test_state_is_calibrated_on_the_stream_and_has_one_encoding(bench, npuc):
     result = b.quantize("--scheme", "16a8w", "--state", f"{output}=x1")
     assert result.tensor("mul_0", 0)["encoding"] == result.tensor(node_of(output))["encoding"]
     assert streamed(result) > 45
-    assert streamed(b.quantize("--scheme", "16a8w")) < 15
+    assert streamed(b.quantize("--scheme", "16a8w", "--no-find-state")) < 15
+    found = b.quantize("--scheme", "16a8w")
+    assert f"--state {output}=x1" in found.said("found-state")[0]
+    assert found.path.read_bytes() == result.path.read_bytes()
 
 
 def test_a_transpose_that_slices_split_is_written_after_them(bench):

@@ -5,6 +5,8 @@ import pytest
 
 from tests.calibrate.bench import convnet
 
+UNSMOOTHED = "--disable-pass", "smooth-outliers"  # It would mend the bad layer.
+
 
 def one_bad_layer(net):
     """The third layer writes one huge channel, which the fourth ignores."""
@@ -22,7 +24,7 @@ def widths(result, source):
 
 
 def test_a_wide_layer_keeps_its_result_wide_for_its_reader(bench):
-    b = bench(one_bad_layer)
+    b = bench(one_bad_layer, flags=UNSMOOTHED)
     result = b.quantize("--layer", "gemm_2=16a16w")
 
     assert widths(result, "gemm_1") == widths(result, "gemm_4") == ("uint8", "int8", "uint8")
@@ -33,7 +35,7 @@ def test_a_wide_layer_keeps_its_result_wide_for_its_reader(bench):
 
 
 def test_the_last_glob_counts_and_a_layer_may_be_narrower_or_float(bench):
-    b = bench(one_bad_layer)
+    b = bench(one_bad_layer, flags=UNSMOOTHED)
     result = b.quantize("--scheme", "16a8w", "--layer", "gemm_[045]=fp16", "--layer", "gemm_0=8a8w")
 
     assert widths(result, "gemm_0") == ("uint8", "int8", "uint8")
@@ -44,7 +46,7 @@ def test_the_last_glob_counts_and_a_layer_may_be_narrower_or_float(bench):
 
 
 def test_a_target_widens_only_what_it_must(bench):
-    b = bench(one_bad_layer)
+    b = bench(one_bad_layer, flags=UNSMOOTHED)
     result = b.quantize("--target-sqnr", 27)
 
     assert result.report["widened"] == [{"glob": "gemm_2", "scheme": "16a8w"}]
@@ -71,4 +73,4 @@ def test_a_target_that_is_met_widens_nothing(bench):
 def test_a_target_out_of_reach_gives_the_best_figure(bench):
     b = bench(convnet)
     best = float(re.search(r"the best is ([\d.]+) dB", b.refusal("--target-sqnr", 150))[1])
-    assert np.isclose(best, b.quality(b.quantize("--scheme", "16a16w"), b.calibration), atol=1)
+    assert np.isclose(best, b.quantize("--scheme", "16a16w").report["sqnr_db"], atol=1)

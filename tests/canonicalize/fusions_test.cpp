@@ -42,6 +42,53 @@ TEST(FuseActivation, FindsBothSpellingsOfHardSwishAndNoOtherSlope) {
   EXPECT_EQ(result.count("HardSigmoid"), 1);
 }
 
+TEST(FuseActivation, GoesByWhatTheChainComputes) {
+  const auto ops_with = [](float cubed, float added) {
+    GraphBuilder b;
+    const auto with = [&](Binary kind, ValueId value, float number) { return b.binary(kind, value, b.scalar(number)); };
+    const ValueId x = b.input({40});
+    const ValueId inner = b.binary(Binary::kAdd, x, with(Binary::kMul, with(Binary::kPow, x, 3), cubed));
+    const ValueId gate = b.unary(Unary::kTanh, with(Binary::kMul, inner, 0.7978846F));
+    const ValueId gelu = b.binary(Binary::kMul, x, with(Binary::kAdd, with(Binary::kMul, gate, 0.5F), 0.5F));
+    return canonicalized(b.finish({b.unary(Unary::kLog, with(Binary::kAdd, b.unary(Unary::kExp, gelu), added))}));
+  };
+  EXPECT_EQ(ops_with(0.044715F, 1).graph.sorted_nodes().size(), 2U);
+  EXPECT_EQ(ops_with(0.05F, 1).count("Tanh"), 1);
+  EXPECT_EQ(ops_with(0.044715F, 1.01F).count("Log"), 1);
+}
+
+TEST(FuseLayerNorm, TakesAVarianceFromTheMeanOfSquares) {
+  const auto ops_with = [](float share) {
+    GraphBuilder b;
+    const auto times = [&](ValueId first, ValueId second) { return b.binary(Binary::kMul, first, second); };
+    const auto mean_of = [&](ValueId value) {
+      return times(b.op(ops::Reduce{ops::Reduce::Kind::kSum, {1}}, {value}), b.scalar(share));
+    };
+    const ValueId x = b.input({3, 8});
+    const ValueId mean = mean_of(x);
+    const ValueId variance = b.binary(Binary::kSub, mean_of(times(x, x)), times(mean, mean));
+    const ValueId root = b.unary(Unary::kSqrt, b.binary(Binary::kAdd, variance, b.scalar(1e-3F)));
+    return canonicalized(b.finish({times(b.binary(Binary::kSub, x, mean), b.unary(Unary::kReciprocal, root))})).ops();
+  };
+  EXPECT_EQ(ops_with(0.125F), "LayerNorm");
+  EXPECT_THAT(ops_with(0.1F), HasSubstr("Sqrt"));
+}
+
+TEST(FuseSoftmax, NeedsTheSumOfTheSameExponentials) {
+  const auto ops_with = [](Unary summed) {
+    GraphBuilder b;
+    const ValueId x = b.input({3, 8});
+    const ValueId shifted = b.binary(Binary::kSub, x, b.op(ops::Reduce{ops::Reduce::Kind::kMax, {1}}, {x}));
+    const ValueId exp = b.unary(Unary::kExp, shifted);
+    const ValueId terms = summed == Unary::kExp ? exp : b.unary(summed, shifted);
+    return canonicalized(
+               b.finish({b.binary(Binary::kDiv, exp, b.op(ops::Reduce{ops::Reduce::Kind::kSum, {1}}, {terms}))}))
+        .ops();
+  };
+  EXPECT_EQ(ops_with(Unary::kExp), "Softmax");
+  EXPECT_THAT(ops_with(Unary::kAbs), HasSubstr("Div"));
+}
+
 Outcome normalized(const Ints& centred_over, const Ints& scaled_over, const Shape& parameter) {
   GraphBuilder b;
   const auto mean = [&](ValueId value, const Ints& axes) {

@@ -13,13 +13,13 @@ namespace npuc {
 /// A scheme for the nodes whose names match a glob. Of several that match, the last counts.
 struct LayerScheme {
   std::string glob;
-  std::string scheme;  ///< Also "fp16".
+  std::string scheme;  ///< Also "fp16" and "cpu".
 };
 
 /// Each is the command-line flag of the same name.
 struct QuantizeOptions : ModelOptions {
-  /// "8a8w", "16a8w", "16a16w", "8a4w", "16a4w" or "16a4w-block"
-  std::string scheme = "8a8w";
+  /// "auto", "8a8w", "16a8w", "16a16w", "8a4w", "16a4w" or "16a4w-block"
+  std::string scheme = "auto";
 
   /// "mse", "minmax" or "percentile"
   std::string ranges = "mse";
@@ -42,6 +42,10 @@ struct QuantizeOptions : ModelOptions {
   bool verify = false;
   std::vector<std::string> disabled_passes;
   std::string dump_ir;
+  bool find_state = true;
+
+  /// Told of each trial that scores the model or probes its layers.
+  ProgressCallback trial_progress;
 };
 
 /// Where Quantization::save() writes. An empty path is skipped.
@@ -61,9 +65,14 @@ class Quantization {
 
   const std::vector<Decision>& decisions() const;
 
-  /// With target_sqnr: the worst output's figure, whether that is enough, and the layers that were widened for it.
+  /// The worst output's figure, if there were samples. For "auto" it is on those that were held out.
   std::optional<double> sqnr_db() const;
+  std::optional<double> target_sqnr() const;
+
+  /// False only if a target_sqnr was given and missed.
   bool meets_target() const;
+
+  /// The layers that the search widened.
   const std::vector<LayerScheme>& widened() const;
 
   /// What `npuc quantize` prints: a summary, or with `verbose` every decision.

@@ -184,7 +184,8 @@ void bind_quantize(nb::module_& module) {
       .def("model", [](const Quantization& self) { return without_gil([&] { return self.model(); }); })
       .def("decisions", [](const Quantization& self) { return decision_rows(self.decisions()); })
       .def("sqnr_db", [](const Quantization& self) { return optional_number(self.sqnr_db()); })
-      .def("meets_target", [](const Quantization& self) { return self.meets_target(); })
+      .def("meets_target",
+           [](const Quantization& self) { return self.target_sqnr() ? nb::cast(self.meets_target()) : nb::none(); })
       .def("widened", [](const Quantization& self) { return layer_rows(self.widened()); })
       .def("to_text", [](const Quantization& self, bool verbose) { return to_python(self.to_text(verbose)); })
       .def("to_json", [](const Quantization& self) { return to_python(self.to_json()); })

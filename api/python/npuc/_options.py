@@ -62,11 +62,15 @@ class QuantizeOptions(ModelOptions, total=False):
     percentile: float
     rounding: Literal["gptq", "nearest"]
     bias_correction: bool
+    find_state: bool
     block_size: int
     layers: Mapping[str, str]
     target_sqnr: float
     state: Mapping[str, str]
     encodings: Path
+    verify: bool
+    disabled_passes: Names
+    dump_ir: Path
     threads: int
     progress: Progress
 

@@ -23,16 +23,17 @@ class Quantization(Report):
 
     @property
     def sqnr_db(self) -> float | None:
-        """With `target_sqnr`: the figure of the worst output."""
+        """The figure of the worst output, if there was data. For "auto" it is on the samples that were held out."""
         return self._native.sqnr_db()
 
     @property
-    def meets_target(self) -> bool:
+    def meets_target(self) -> bool | None:
+        """None if no `target_sqnr` was given."""
         return self._native.meets_target()
 
     @property
     def widened(self) -> dict[str, str]:
-        """The layers that were widened for `target_sqnr`, as `layers` takes them."""
+        """The layers that the search widened, as `layers` takes them."""
         return dict(self._native.widened())
 
     def to_text(self, verbose: bool = False) -> str:

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/ir/report.h"
+#include "quant/calibrate/calibration.h"
+
+// Arithmetic that integers ruin, found from the graph and the statistics.
+namespace npuc::calibrate {
+
+// Why an op needs more of an operand than that its largest values be right.
+enum class Fragility : uint8_t { kRoot, kLog, kDivisor, kAngle, kGrid, kIndex };
+
+std::optional<Fragility> fragility_of(const Graph& graph, const Node& node, size_t slot);
+
+// The wider schemes that such layers need. Those that the plan has a choice for are left alone.
+Choices widen_fragile_layers(Calibration& calibration, const Plan& plan, Report& report);
+
+// Noise over signal of the value itself, under an encoding or, with none, in fp16.
+double own_noise(const ValueStatistics& known, const std::optional<Encoding>& encoding);
+
+}  // namespace npuc::calibrate
