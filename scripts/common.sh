@@ -3,6 +3,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=${NPUC_VENV:-$PWD/.venv}
+export ORT_DISABLE_TELEMETRY=1
 
 mapfile -t libraries < <(awk '/^[a-z]/ { print $1 }' scripts/cmake/debian-packages.txt)
 build_packages=(g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${libraries[@]}")

@@ -20,9 +20,7 @@ namespace {
 
 using State = CompilationAccess::State;
 
-bool uses_npu(const Entry& entry) {
-  return std::ranges::count(entry.host.partitions, Device::kNpu, &Partition::device) > 0;
-}
+bool uses_npu(const Entry& entry) { return count_contexts(entry.shipped) > 0; }
 
 // In the types and layouts that the compiled edges have. None fit a model that was cut again after it was quantized.
 std::vector<Sample> calibration_samples(const State& state, size_t entry) {

@@ -38,7 +38,7 @@ Message = dict[str, Any]
 
 def complaints(error: Exception) -> str:
     """The reason for a refusal is in the log, among much else. The exception only says that there was one."""
-    log = re.sub(r"\x1b\[[0-9;]*m|^.*?\[[EW]:onnxruntime:[^\]]*\]", "", LOG.read_text(errors="replace"), flags=re.M)
+    log = re.sub(r"^.*?\[[EW]:onnxruntime:[^\]]*\]|\x1b\[[0-9;]*m", "", LOG.read_text(errors="replace"), flags=re.M)
     telling = [line.strip() for line in log.splitlines() if re.search("error|fail|support|incorrect", line, re.I)]
     return " | ".join(list(dict.fromkeys([*telling, str(error)]))[:MOST_COMPLAINTS])
 
@@ -137,7 +137,8 @@ class Server:
 
 def work(memory: int) -> None:
     os.close(LIFELINE)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # ONNX Runtime would tell Microsoft of each model that it opens.
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1", TMPDIR=os.getcwd())
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     resource.setrlimit(resource.RLIMIT_DATA, (memory if hard == resource.RLIM_INFINITY else min(memory, hard), hard))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

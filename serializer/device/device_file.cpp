@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/ir/footprint.h"
+#include "core/ir/ops/conversion.h"
 #include "core/rewrite/subgraph.h"
 #include "core/support/file_kind.h"
 #include "core/support/mapped_file.h"
@@ -68,6 +69,14 @@ ValueInfo declared(const Graph& graph, const std::string& name, ValueId value) {
   return ValueInfo::of(name, frontend::element_type_of(graph.type(value).dtype), graph.shape(value));
 }
 
+// The provider refuses a Quantize or Dequantize that stands alone. The CPU gives the same bits.
+bool needs_context(const Graph& graph, const Partition& partition) {
+  return partition.device == Device::kNpu && !std::ranges::all_of(partition.nodes, [&](const PlacedNode& placed) {
+           const Node& node = graph.node(placed.id);
+           return node.op.is<ops::Convert>() && !(graph.encoding(node.input()) && graph.encoding(node.output()));
+         });
+}
+
 // Joins the partitions' models into one. Only the names of the tensors between them mean the same in each.
 class Splicer {
  public:
@@ -129,7 +138,7 @@ class PartitionCompiler {
       for (const PlacedNode& node : partition.nodes) nodes.push_back(node.id);
       const Subgraph part = extract(shipped, nodes);
       try {
-        splicer.add(partition.device == Device::kNpu ? context_for(part.graph) : to_onnx_model(part.graph), part);
+        splicer.add(needs_context(shipped, partition) ? context_for(part.graph) : to_onnx_model(part.graph), part);
       } catch (const WorkerFailure& failure) {
         throw CompileFailure(failure, std::move(nodes));
       }
@@ -198,6 +207,10 @@ std::vector<std::string> DeviceFile::cpu_nodes() const {
   return names;
 }
 
+int64_t count_contexts(const Graph& shipped) {
+  return std::ranges::count_if(partition(shipped), [&](const Partition& each) { return needs_context(shipped, each); });
+}
+
 const Target& find_soc(std::string_view name) {
   const Target& target = find_target(name);
   if (target.is_soc()) return target;
@@ -217,7 +230,7 @@ DeviceFile compile_for_device(const Graph& shipped, const HtpSettings& settings,
 std::vector<DeviceFile> compile_with_shared_weights(std::span<const Graph> graphs, const HtpSettings& settings,
                                                     OnnxRuntime& runtime) {
   int64_t on_npu = 0;
-  for (const Graph& graph : graphs) on_npu += std::ranges::count(partition(graph), Device::kNpu, &Partition::device);
+  for (const Graph& graph : graphs) on_npu += count_contexts(graph);
   PartitionCompiler compiler(settings, runtime, on_npu);
   std::vector<DeviceFile> files;
   for (const Graph& graph : graphs) files.push_back({compiler.compile(graph)});

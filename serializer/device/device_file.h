@@ -36,6 +36,9 @@ class CompileFailure : public WorkerFailure {
 // As find_target(), but refuses an architecture, and names its SoCs.
 const Target& find_soc(std::string_view name);
 
+// The EPContext nodes that its device file will have.
+int64_t count_contexts(const Graph& shipped);
+
 // Compiles each NPU partition alone, with no fallback, so that the device runs each node where npuc placed it. The
 // graph has been placed and named.
 DeviceFile compile_for_device(const Graph& shipped, const HtpSettings& settings, OnnxRuntime& runtime);

@@ -45,6 +45,16 @@ def test_they_stop_with_their_parent_and_leave_nothing(tmp_path, command, stop):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "scratch"]
 
 
+def test_onnx_runtime_keeps_no_telemetry(tmp_path, monkeypatch):
+    """With telemetry on, it stores an identifier and its events under the cache folder."""
+    for name in ("ORT_DISABLE_TELEMETRY", "CI"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    npuc.compile(classifier(), target=SOC).save_for_device(tmp_path / "device.onnx")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["device.onnx", "npuc"]
+
+
 def test_a_run_has_a_limit_on_time(tmp_path):
     onnx.save(slow(8), tmp_path / "model.onnx")
     with pytest.raises(npuc.Error, match="did not end in 1 s"):

@@ -81,7 +81,7 @@ class Checker {
         mend(fault, trial, tracer, mended);
       }
       mended = options_.legalize(std::move(mended));
-      if (pinned_count(mended) == std::ssize(mended.sorted_nodes()))
+      if (count_contexts(mended) == 0)
         refuse(faults.back(), "only the CPU mends that, which leaves nothing for the NPU");
       result_.graph = std::move(mended);
     }
