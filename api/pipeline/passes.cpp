@@ -10,6 +10,7 @@
 #include "delegate/delegate.h"
 #include "delegate/legalize/rewrites.h"
 #include "delegate/rewrites.h"
+#include "delegate/speed/speed.h"
 #include "delegate/workarounds/workaround.h"
 #include "quant/calibrate/preparation.h"
 #include "quant/rewrites.h"
@@ -152,6 +153,7 @@ void Passes::legalize_encodings(Graph& graph) {
       rewrite_pass("move-slope-last", quant::move_slope_last),
       rewrite_pass("fold-constant-views", fold_constant_view, kRequired),
       rewrite_pass("fixed-output", quant::repair_fixed_output, kRepair),
+      rewrite_pass("keys-first", speed::put_keys_first_before_repair),
       rewrite_pass("narrow-operand", with(options_.target, quant::repair_wide_operand), kRepair),
       rewrite_pass("symmetric-operand", quant::repair_asymmetric_operand, kRepair),
   };
@@ -244,7 +246,20 @@ void Passes::place(Graph& graph) {
 }
 
 void Passes::speed_up(Graph& graph) {
-  const List speed = {};
+  const Target& target = options_.target;
+  const auto fold_time = [&](Graph& current, Report& report) {
+    return speed::time_into_rows(current, report, target, options_.rows);
+  };
+  const List speed = {
+      speed::speed_pass("integer-norms", speed::integer_norm, target),
+      speed::speed_pass("shuffle-into-weights", speed::shuffle_into_weights, target),
+      speed::speed_pass("shuffle-as-conv", speed::shuffle_as_conv, target),
+      speed::speed_pass("group-queries", speed::group_queries, target),
+      speed::speed_pass("keep-queries-grouped", speed::keep_queries_grouped, target),
+      speed::speed_pass("keys-first", speed::put_keys_first, target),
+      {"time-into-rows", fold_time},
+      speed::speed_pass("elu-channels-last", speed::elu_channels_last, target),
+  };
   bool changed = false;
   for (const Pass& pass : speed) changed = runner_.run(pass, graph) || changed;
   if (changed) work_around(graph);
@@ -292,6 +307,17 @@ std::vector<Pass> all_passes() {
   std::erase_if(listed, [&](const Pass& pass) { return !seen.insert(pass.name).second; });
   for (Pass& pass : listed) pass.run = nullptr;  // It may refer to what is gone.
   return listed;
+}
+
+std::vector<std::string> speed_passes() {
+  Report ignored;
+  List listed;
+  PassRunner runner = PassRunner::listing(ignored, listed);
+  Graph none;
+  Passes({.target = find_target(kDefaultTarget)}, runner).speed_up(none);
+  std::vector<std::string> names;
+  for (const Pass& pass : listed) names.emplace_back(pass.name);
+  return names;
 }
 
 }  // namespace npuc

@@ -20,6 +20,7 @@ struct PassOptions {
   bool quantize_io = false;
   bool keep_io_copies = false;
   bool encodes_biases = false;  // Float biases are the quantizer's own, so giving them int32 is no repair to report.
+  int64_t rows = 0;             // That time is folded into. With 0, each stack gets what suits it.
 };
 
 class Passes {
@@ -59,5 +60,8 @@ class Passes {
 
 // Every pass of the list, once.
 std::vector<Pass> all_passes();
+
+// The names of the passes that only change how fast the shipped graph is.
+std::vector<std::string> speed_passes();
 
 }  // namespace npuc

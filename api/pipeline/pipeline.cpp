@@ -120,7 +120,12 @@ LoweredGraph Pipeline::lower_trial(Graph finished, Report& report) const {
 }
 
 PassOptions Pipeline::for_compiler() const {
-  return {options_.target, options_.channels_last, options_.int32_io, options_.quantize_io, options_.keep_io_copies};
+  return {.target = options_.target,
+          .channels_last = options_.channels_last,
+          .int32_io = options_.int32_io,
+          .quantize_io = options_.quantize_io,
+          .keep_io_copies = options_.keep_io_copies,
+          .rows = options_.rows};
 }
 
 // The edges are for compile() to change.

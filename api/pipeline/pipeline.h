@@ -21,6 +21,7 @@ struct PipelineOptions {
   std::string dump_folder;              // Gets the graph as text after each pass that changed it.
   std::vector<std::string> files_read;  // No dump may replace one.
   int64_t max_memory = 0;
+  int64_t rows = 0;  // As in PassOptions.
 };
 
 // Runs stretches of the pass list, under --disable-pass, --verify and --dump-ir.

@@ -1,0 +1,57 @@
+// ONNX Runtime wraps each convolution in Transposes, and cancels them by moving them through the ops between. It cannot
+// move one through an Elu, so the data goes channels first and back, and so does all that follows the Elu. An Elu that
+// is written channels last, between Transposes of its own, leaves it pairs that cancel.
+#include <algorithm>
+#include <optional>
+
+#include "core/ir/ops/elementwise.h"
+#include "core/ir/ops/movement.h"
+#include "core/ir/ops/pool.h"
+#include "core/ir/ops/weighted.h"
+#include "delegate/speed/speed.h"
+
+namespace npuc::speed {
+namespace {
+
+// Enough for a residual sum before the Elu, and for the overlaps of folded rows after it.
+constexpr int kMostSteps = 6;
+
+bool is_kernel(const Node& node) {
+  return node.op.is<ops::Conv>() || node.op.is<ops::ConvTranspose>() || node.op.is<ops::Pool>();
+}
+
+bool keeps_layout(const Node& node) {
+  return node.op.is_elementwise() || node.op.is<ops::Slice>() || node.op.is<ops::Concat>() || node.op.is<ops::Pad>();
+}
+
+bool comes_from_kernel(const Graph& graph, ValueId value, int steps) {
+  const Node* node = npu_producer(graph, value);
+  if (node == nullptr || steps == 0) return false;
+  const auto comes = [&](ValueId input) { return comes_from_kernel(graph, input, steps - 1); };
+  return is_kernel(*node) || (keeps_layout(*node) && std::ranges::any_of(node->inputs, comes));
+}
+
+bool leads_to_kernel(const Graph& graph, ValueId value, int steps) {
+  return steps > 0 && std::ranges::any_of(graph.uses(value), [&](Use use) {
+           const Node& node = graph.node(use.node);
+           return node.cpu_reason.empty() &&
+                  (is_kernel(node) || (keeps_layout(node) && leads_to_kernel(graph, node.output(), steps - 1)));
+         });
+}
+
+}  // namespace
+
+std::optional<Faster> elu_channels_last(Draft& draft, const Node& node) {
+  const Graph& graph = draft.graph();
+  const auto* unary = node.op.get_if<ops::Unary>();
+  if (unary == nullptr || unary->kind != ops::Unary::Kind::kElu) return std::nullopt;
+  const TensorType& input = graph.type(node.input());
+  if (input.rank() != 4 || input.shape[1] == 1 || !is_movable(input) || !is_movable(graph.type(node.output())))
+    return std::nullopt;
+  if (!comes_from_kernel(graph, node.input(), kMostSteps) || !leads_to_kernel(graph, node.output(), kMostSteps))
+    return std::nullopt;
+  const ValueId result = draft.redo(node, node.op, {draft.transpose(node.input(), {0, 2, 3, 1})});
+  return Faster{draft.transpose(result, {0, 3, 1, 2}), "the Elu works channels last, like the convolutions around it"};
+}
+
+}  // namespace npuc::speed

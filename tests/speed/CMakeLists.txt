@@ -1,0 +1,1 @@
+npuc_test(speed npuc_testing npuc_delegate)
