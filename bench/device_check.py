@@ -19,10 +19,6 @@ from bench.qualcomm.corpus import Subject, random_graph
 from bench.qualcomm.trial import agreement_db, least_right_db
 
 
-def is_on_npu(compilation: npuc.Compilation) -> bool:
-    return '"device": "npu"' in compilation.to_json()
-
-
 def simulated_db(written: npuc.DeviceModel, compilation: npuc.Compilation, subject: Subject) -> float:
     """Against the compilation as it was before any mend."""
     host = npuc.load(compilation, threads=1, precision="fp16")
@@ -35,9 +31,12 @@ def simulated_db(written: npuc.DeviceModel, compilation: npuc.Compilation, subje
 def judge_random(seed: int, soc: str, path: Path) -> tuple[str, str]:
     subject = random_graph(seed)
     compilation = npuc.compile(subject.model, target=soc)
-    if not is_on_npu(compilation):
-        return "all on the CPU", ""
-    written = compilation.save_for_device(path)
+    try:
+        written = compilation.save_for_device(path)
+    except npuc.Error as error:
+        if "nothing to compile" in str(error):
+            return "with no work for the NPU", ""
+        raise
     told = "; ".join(map(str, written.mends))
     decibels = simulated_db(written, compilation, subject)
     if decibels >= least_right_db(subject.flavour):

@@ -69,12 +69,24 @@ ValueInfo declared(const Graph& graph, const std::string& name, ValueId value) {
   return ValueInfo::of(name, frontend::element_type_of(graph.type(value).dtype), graph.shape(value));
 }
 
-// The provider refuses a Quantize or Dequantize that stands alone. The CPU gives the same bits.
-bool needs_context(const Graph& graph, const Partition& partition) {
-  return partition.device == Device::kNpu && !std::ranges::all_of(partition.nodes, [&](const PlacedNode& placed) {
-           const Node& node = graph.node(placed.id);
-           return node.op.is<ops::Convert>() && !(graph.encoding(node.input()) && graph.encoding(node.output()));
-         });
+// The provider refuses a partition that only quantizes or dequantizes, and one that ONNX Runtime folds into constants.
+// Those are left to the CPU.
+std::vector<Partition> device_partitions(const Graph& graph) {
+  std::vector<bool> varies(graph.value_count());
+  for (const Port& port : graph.inputs()) varies[index_of(port.value)] = true;
+  std::vector<Partition> partitions = partition(graph);
+  for (Partition& each : partitions) {
+    bool has_work = false;
+    for (const PlacedNode& placed : each.nodes) {
+      const Node& node = graph.node(placed.id);
+      if (std::ranges::none_of(node.inputs, [&](ValueId input) { return varies[index_of(input)]; })) continue;
+      for (const ValueId output : node.outputs) varies[index_of(output)] = true;
+      if (!node.op.is<ops::Convert>() || (graph.encoding(node.input()) && graph.encoding(node.output())))
+        has_work = true;
+    }
+    if (!has_work) each.device = Device::kCpu;
+  }
+  return partitions;
 }
 
 // Joins the partitions' models into one. Only the names of the tensors between them mean the same in each.
@@ -133,12 +145,12 @@ class PartitionCompiler {
 
   Model compile(const Graph& shipped) {
     Splicer splicer(shipped);
-    for (const Partition& partition : npuc::partition(shipped)) {
+    for (const Partition& partition : device_partitions(shipped)) {
       std::vector<NodeId> nodes;
       for (const PlacedNode& node : partition.nodes) nodes.push_back(node.id);
       const Subgraph part = extract(shipped, nodes);
       try {
-        splicer.add(needs_context(shipped, partition) ? context_for(part.graph) : to_onnx_model(part.graph), part);
+        splicer.add(partition.device == Device::kNpu ? context_for(part.graph) : to_onnx_model(part.graph), part);
       } catch (const WorkerFailure& failure) {
         throw CompileFailure(failure, std::move(nodes));
       }
@@ -208,7 +220,7 @@ std::vector<std::string> DeviceFile::cpu_nodes() const {
 }
 
 int64_t count_contexts(const Graph& shipped) {
-  return std::ranges::count_if(partition(shipped), [&](const Partition& each) { return needs_context(shipped, each); });
+  return std::ranges::count(device_partitions(shipped), Device::kNpu, &Partition::device);
 }
 
 const Target& find_soc(std::string_view name) {

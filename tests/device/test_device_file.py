@@ -57,6 +57,13 @@ def test_what_npuc_left_on_the_cpu_stays_there(tmp_path):
     assert str(written).startswith(f"{written.path}: 2 HTP contexts for {SOC}; on the CPU: to_b\n")
 
 
+def test_a_lone_quantize_is_left_to_the_cpu(tmp_path):
+    model = parse("(float[1,16] x) => (float[1,16] y) { a = Asinh(x)  y = MatMul(a, w) }", w=random(16, 16))
+    compilation = npuc.compile(npuc.quantize(model, samples(), scheme="16a8w"), target=SOC)
+    written = compilation.save_for_device(tmp_path / "device.onnx")
+    assert (written.contexts, written.mends) == (1, [])
+
+
 def test_a_model_with_nothing_for_the_npu_leaves_the_old_file(tmp_path):
     path = tmp_path / "device.onnx"
     path.write_text("an older file")

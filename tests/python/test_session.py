@@ -148,7 +148,7 @@ def test_ctrl_c_from_another_thread_ends_a_long_run(ctrl_c_raises):
                 session.run(None, feeds)
             except npuc.Error:
                 time.sleep(1)
-        assert raised.traceback[-1].name == "run"
+        assert raised.traceback[-1].name == "_run_with"
         assert raised.value.__context__ is None
 
 

@@ -146,9 +146,9 @@ def test_a_mask_past_fp16_is_repaired(report):
 
 
 def test_the_float_model_again_has_nothing_to_blame(report):
-    found = report(FLOAT, FLOAT, IMAGES)
+    found = report(FLOAT, FLOAT, IMAGES, "--precision", "fp32")
     assert found["blame"] == []
-    assert "--precision fp16" in found["warnings"][0]
+    assert "leave out --precision fp32" in found["warnings"][0]
 
 
 def test_state_exposes_a_calibration_made_with_zero_state(report):
