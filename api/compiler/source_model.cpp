@@ -1,11 +1,16 @@
 #include "npuc/source_model.h"
 
 #include <algorithm>
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
 
 #include "api/compiler/internal.h"
 #include "core/ir/cpu_layers.h"
+#include "core/support/memory_limit.h"
 #include "core/support/output_files.h"
 #include "core/support/text.h"
+#include "runtime/executors/worker_process.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc {
@@ -16,6 +21,26 @@ using Held = SourceAccess::State::Held;
 OnnxModel as_onnx(const Graph& graph) {
   const std::string bytes = export_onnx(graph);
   return OnnxModel::parse(Buffer::copy_of(std::as_bytes(std::span(bytes))));
+}
+
+OnnxModel exported_by_pytorch(const std::string& path) {
+  constexpr double kMostSeconds = 24 * 3600;
+  const std::string absolute = std::filesystem::absolute(path);
+  const nlohmann::json request = {{"do", "export"}, {"path_bytes", absolute.size()}, {"seconds", kMostSeconds}};
+  const std::string sent = request.dump() + "\n" + absolute;
+  try {
+    WorkerProcess worker(MemoryLimit(0).bytes(), {});
+    worker.allow(kMostSeconds);
+    worker.send(std::as_bytes(std::span(sent)));
+    const nlohmann::json reply = nlohmann::json::parse(worker.receive_line());
+    require(!reply.contains("missing"), "{} is PyTorch's, and needs the command of `pip install 'npuc[torch]'`",
+            quote(path));
+    for (const char* failure : {"refusal", "no_room"})
+      require(!reply.contains(failure), "{}", reply.value(failure, ""));
+    return OnnxModel::load(worker.folder() + "/model.onnx");
+  } catch (const WorkerFailure& failure) {
+    fail("cannot read {}: PyTorch {}", quote(path), failure.what());
+  }
 }
 
 bool has_shapes(const Held& held, const ImportOptions& options) {
@@ -44,8 +69,9 @@ bool is_cut_again(const Held& held, const ImportOptions& options) {
 }  // namespace
 
 SourceModel SourceModel::load(const std::string& path) {
-  State state{OnnxModel::load(path)};
-  remember_paths(state.onnx->files(), state.files);
+  const bool is_pytorch = path.ends_with(".pt2");
+  State state{is_pytorch ? exported_by_pytorch(path) : OnnxModel::load(path)};
+  remember_paths(is_pytorch ? std::vector{path} : state.onnx->files(), state.files);
   return SourceAccess::make(std::move(state));
 }
 

@@ -1,4 +1,4 @@
-"""Drives ONNX Runtime and its QNN provider for npuc, through their documented options.
+"""Drives ONNX Runtime, its QNN provider and PyTorch's exporter for npuc, through their documented options.
 
 usage: python -c SOURCE MEMORY_BYTES SCRATCH_FOLDER, with the sockets of worker_process.cpp as 3 and 4.
 A request is a line of JSON and then its arrays' bytes, and so is a reply. The first process only supervises the second:
@@ -109,6 +109,17 @@ class Server:
             feed[name] = np.frombuffer(data, dtype).reshape(shape)
         results = self.session.run(request["outputs"], feed)
         return {"outputs": [[result.dtype.name, result.shape] for result in results]}, results
+
+    def export(self, request: Message) -> tuple[Message, list[Any]]:
+        path = os.fsdecode(self.stream.read(request["path_bytes"]))
+        import npuc
+        import onnx
+
+        try:
+            onnx.save_model(npuc.from_torch(path), "model.onnx", save_as_external_data=True)
+        except npuc.Error as error:
+            return {"refusal": str(error).encode(errors="backslashreplace").decode()}, []
+        return {}, []
 
     def answer(self, request: Message) -> tuple[Message, list[Any]]:
         LOG.write_text("")

@@ -36,7 +36,8 @@ struct ModelOptions {
 /// A parsed ONNX model. It never changes, so copies are cheap and any thread may use one.
 class SourceModel {
  public:
-  /// External data is read from the model's folder.
+  /// External data is read from the model's folder. A `.pt2` is unpickled and exported by PyTorch, in a Python that has
+  /// the package npuc.
   static SourceModel load(const std::string& path);
 
   /// Copies the bytes.
