@@ -8,9 +8,11 @@ namespace {
 
 constexpr double kMostSeconds = 3600;
 
-CompiledModel load_onnx(const std::string& path, const std::optional<Target>& soc, double max_seconds) {
+CompiledModel load_onnx(const std::string& path, const std::optional<Target>& soc, double max_seconds,
+                        bool keep_worker = false) {
   OnnxOutline outline = read_outline(path);
-  OnnxExecutor::Options settings{.is_compiled = outline.is_device_file, .max_seconds = max_seconds};
+  OnnxExecutor::Options settings{
+      .is_compiled = outline.is_device_file, .max_seconds = max_seconds, .keeps_worker = keep_worker};
   if (soc || outline.is_device_file) settings.simulated = {soc.value_or(outline.target.value_or(Target()))};
 
   std::vector<std::string> files;
@@ -34,8 +36,8 @@ CompiledModel load_compiled(const std::string& path) {
   return is_device_file(path) ? load_onnx(path, std::nullopt, kMostSeconds) : CompiledModel::load(path);
 }
 
-CompiledModel load_unchanged(const std::string& path, const std::string& soc, double max_seconds) {
-  return load_onnx(path, soc.empty() ? std::nullopt : std::optional(find_soc(soc)), max_seconds);
+CompiledModel load_unchanged(const std::string& path, const std::string& soc, double max_seconds, bool keep_worker) {
+  return load_onnx(path, soc.empty() ? std::nullopt : std::optional(find_soc(soc)), max_seconds, keep_worker);
 }
 
 }  // namespace npuc

@@ -180,6 +180,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(widen_weight),
       NPUC_WORKAROUND(spread_weight),
       NPUC_WORKAROUND(raise_weight_scale),
+      NPUC_WORKAROUND(large_gain_in_float),
 
       // Ops that become other ops
       NPUC_WORKAROUND(pad_by_joining),
@@ -190,8 +191,9 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(double_unit_axis),
       NPUC_WORKAROUND(scatter_sum_in_float),
       NPUC_WORKAROUND(integer_mod),
-      NPUC_WORKAROUND(group_norm_in_float),
+      NPUC_WORKAROUND(compare_with_zero),
       NPUC_WORKAROUND(even_deconv_strides),
+      NPUC_WORKAROUND(cancel_output_padding),
       NPUC_WORKAROUND(pad_before_conv),
       NPUC_WORKAROUND(pad_before_pool),
       NPUC_WORKAROUND(pool_without_ceil_mode),
@@ -202,6 +204,7 @@ static std::vector<const Workaround*> in_order() {
       // Shapes, types and the order of operands
       NPUC_WORKAROUND(norm_over_image),
       NPUC_WORKAROUND(rms_norm_at_rank_3),
+      NPUC_WORKAROUND(norm_in_float),
       NPUC_WORKAROUND(flatten_indices),
       NPUC_WORKAROUND(wrap_indices),
       NPUC_WORKAROUND(int64_through_int32),
@@ -211,16 +214,19 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(addend_first),
       NPUC_WORKAROUND(signed_second_operand),
       NPUC_WORKAROUND(slice_before_transpose),
+      NPUC_WORKAROUND(quarter_by_striding),
       NPUC_WORKAROUND(convert_before_pad),
       NPUC_WORKAROUND(pad_last_axis_alone),
 
       // Ranges
       NPUC_WORKAROUND(fp16_mask),
+      NPUC_WORKAROUND(unfuse_epsilon),
       NPUC_WORKAROUND(fp16_epsilon),
       NPUC_WORKAROUND(scale_large_divisor),
       NPUC_WORKAROUND(spread_constant),
 
       // Ops that must not merge with their neighbours
+      NPUC_WORKAROUND(drop_max_of_itself),
       NPUC_WORKAROUND(fence_gate),
       NPUC_WORKAROUND(fence_linear),
       NPUC_WORKAROUND(fence_convert),

@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--arch", choices=ARCHS, action="append", help="by default, all of them")
     parser.add_argument("--simulate-models", action="store_true", help=f"run them too, on {MEASURED_ARCH}")
     parser.add_argument("--record", action="store_true", help=f"update {verdicts.PATH.relative_to(ROOT)}")
+    parser.add_argument("--disable-pass", action="append", default=[], help="to see whether a workaround is needed")
     parser.add_argument("--verbose", action="store_true", help="print every verdict")
     parser.add_argument("--npuc", type=Path, default=DEFAULT_NPUC)
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "qualcomm", help="keeps the compiler's answers")
@@ -71,7 +72,8 @@ def record(trials: list[Trial]) -> None:
 def main() -> int:
     args = parse_arguments()
     ort.set_default_logger_severity(4)
-    npuc, htp, trials, failures = Npuc(args.npuc), Htp(args.cache, 15 if args.random else 1200), [], 0
+    npuc, htp = Npuc(args.npuc, args.disable_pass), Htp(args.cache, 1200 if args.models else 30)
+    trials, failures = [], 0
     chosen = (
         map(random_graph, range(args.random[0], sum(args.random)))
         if args.random

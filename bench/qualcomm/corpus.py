@@ -14,15 +14,18 @@ from bench.qualcomm.spatial_probes import SPATIAL_PROBES
 from bench.qualcomm.tensor_probes import TENSOR_PROBES
 from tests.acceptance.cases import CASES
 from tests.acceptance.net import FLAVOURS, Arrays, build
+from tests.delegate.faults import FAULT_PROBES
 from tests.random_graphs.recipe import Recipe
 
-ARCHS = ("v68", "v73", "v81")
+SOCS = {"v68": "SM8350", "v73": "SM8550", "v81": "SM8850"}  # what each arch is compiled for
+ARCHS = tuple(SOCS)
 MEASURED_ARCH = "v73"  # where differences are reported
 SMALL_GRAPHS = {
     f"{group}/{name}": probe
     for group, probes in {
         "op": OP_PROBES,
         "rule": ENCODING_PROBES | SPATIAL_PROBES | TENSOR_PROBES,
+        "fault": FAULT_PROBES,
         "case": {name: Probe(case.graph, case.flavours) for name, case in CASES.items()},
     }.items()
     for name, probe in probes.items()

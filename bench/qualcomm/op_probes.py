@@ -24,6 +24,13 @@ def window(shape: Shape) -> list[int]:
     return [2] * (len(shape) - 2)
 
 
+def between_jumps(n: Net, shape: Shape) -> str:
+    """Away from whole numbers and halves, where one step of the input would decide the result."""
+    return n.qdq(
+        n.plain_input(np.asarray(n.rng.integers(-6, 8, shape) / 2 + n.rng.uniform(0.1, 0.4, shape), np.float32))
+    )
+
+
 def moving(input_of: Callable[[Net, Shape], str]) -> dict[str, AtShape]:
     """The ops that take any type."""
     x = input_of
@@ -47,11 +54,12 @@ def moving(input_of: Callable[[Net, Shape], str]) -> dict[str, AtShape]:
 
 ON_REALS: dict[str, AtShape] = {
     **each(
-        "Abs Neg Sign Ceil Floor Round Exp Erf Sin Cos Atan Sinh Relu Sigmoid Tanh Elu Celu Selu Gelu HardSwish "
+        "Abs Neg Sign Exp Erf Sin Cos Atan Sinh Relu Sigmoid Tanh Elu Celu Selu Gelu HardSwish "
         "HardSigmoid LeakyRelu ThresholdedRelu Softplus Softsign Mish Softmax LogSoftmax LpNormalization Trilu "
         "GlobalAveragePool GlobalMaxPool",
         lambda op, n, s: n.op(op, n.input(*s)),
     ),
+    **each("Ceil Floor Round", lambda op, n, s: n.op(op, between_jumps(n, s))),
     **each("Tan Asin Acos", lambda op, n, s: n.op(op, uniform(n, s, -0.9, 0.9))),
     **each("Log Sqrt Reciprocal", lambda op, n, s: n.op(op, uniform(n, s, 0.25, 4))),
     **each("Add Sub Mul Max Min", lambda op, n, s: n.op(op, n.input(*s), n.input(*s))),

@@ -28,7 +28,7 @@ class ProbeSet(dict[str, Probe]):
     def vary(
         self,
         rule: str,
-        graph: Callable[..., str],
+        graph: Callable[..., str | list[str]],
         flavours: Sequence[str] = FLOAT + QUANTIZED,
         /,
         **sides: dict[str, Any],

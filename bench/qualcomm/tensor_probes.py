@@ -14,6 +14,7 @@ from bench.qualcomm.parts import (
     ProbeSet,
     conv,
     integers,
+    mask,
     norm,
     single,
     top_k,
@@ -53,6 +54,28 @@ vary(
     partial(norm, op_type="InstanceNormalization", shape=IMAGE, size=4),
     small={"epsilon": 1e-3},
     zero={"epsilon": 0.0},
+)
+
+
+def peaked_norm(n: Net, op_type: str, peak: float) -> str:
+    """As in a language model, one channel is far larger than the rest. Its square is past fp16's range."""
+    n.opset = 23
+    x = n.qdq(n.plain_input(n.random(1, 2, 576) + np.float32(peak) * (np.arange(576) == 7)))
+    return n.op(op_type, x, n.operand(n.random(576)))
+
+
+for op_type in ("RMS", "Layer"):
+    vary(
+        f"norm-peak.{op_type}",
+        partial(peaked_norm, op_type=f"{op_type}Normalization"),
+        ["float", "u16"],
+        usual={"peak": 720},
+        first_token={"peak": 27000},
+    )
+vary(
+    "cast-types",
+    lambda n: n.raw("Cast", n.qdq(n.plain_input(np.float32([0, 0.25, -3, 0, 2, 0]))), to=TensorProto.BOOL),
+    zeros_to_bool={},
 )
 vary("lp-norm", single("LpNormalization"), inner={"axis": 1}, p1={"p": 1})
 vary("lrn-parameters", single("LRN"), usual={"size": 5}, strong={"size": 3, "alpha": 0.5, "beta": 0.6, "bias": 2.0})
@@ -111,6 +134,39 @@ vary(
     ["float"],
     output={},
 )
+vary(
+    "type.float_mod",
+    lambda n, divisor: n.op("Mod", uniform(n, IMAGE, -4, 4), n.operand(divisor), fmod=1),
+    ["float"],
+    one={"divisor": 1},
+    odd={"divisor": -0.75},
+)
+vary("type", lambda n: n.raw("Slice", mask(n, [2, 16]), *map(n.ints, (-1, -99, 1, -1))), ["float"], bool_slice={})
+
+
+def of_high_rank(n: Net, op_type: str, rank: int) -> str:
+    """Between Reshapes, since no input or output of the NPU has a rank over 5."""
+
+    def real(*shape: int) -> str:
+        return n.move("Reshape", n.input(int(np.prod(shape))), n.ints(*shape))
+
+    shape = [2, 3, 2, 4, 3, 5][:rank]
+    x, scattered, grown = real(*shape), [*shape[:3], 1, *shape[4:]], np.arange(rank) == 3
+    if op_type == "Gather":
+        y = n.move(op_type, x, n.const([[0, 2], [1, 1]], np.int64), axis=1)
+    elif op_type in ("GatherElements", "ScatterElements"):
+        indices = n.raw("Reshape", integers(n, [int(np.prod(scattered))], 4), n.ints(*scattered))
+        y = n.op(op_type, x, indices, *([real(*scattered)] if op_type == "ScatterElements" else []), axis=3)
+    elif op_type in ("GatherND", "ScatterND"):
+        updates = [real(1, 2, *shape[2:])] if op_type == "ScatterND" else []
+        y = n.op(op_type, x, n.const([[[0, 2], [1, 0]]], np.int64), *updates)
+    else:
+        y = n.move(op_type, x, n.ints(*grown, *grown) if op_type == "Pad" else n.ints(*(grown + 1)))
+    return n.move("Reshape", y, n.ints(-1))
+
+
+for op_type in ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "Pad", "Tile"):
+    vary(f"rank.{op_type}", partial(of_high_rank, op_type=op_type), five={"rank": 5}, six={"rank": 6})
 vary("cast-int64", lambda n: n.raw("Cast", integers(n, [2] * 5, 6), to=TensorProto.INT32), ["float"], high={})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,8 +37,9 @@ class Lowering:
 class Npuc:
     """Lowers models. It interprets each emitted model once, however many archs it is emitted for."""
 
-    def __init__(self, command: Path) -> None:
+    def __init__(self, command: Path, disabled_passes: Sequence[str] = ()) -> None:
         self.command = command
+        self.flags = [f"--disable-pass={name}" for name in disabled_passes]
         self.last: Lowering | None = None
 
     def cut_for(self, source: Path) -> list[str]:
@@ -50,7 +52,7 @@ class Npuc:
             source, context, legal, inputs = (Path(folder, name) for name in ("a.onnx", "a.npuc", "b.onnx", "in.npz"))
             source.write_bytes(subject.model)
             cut = [] if subject.is_small else self.cut_for(source)
-            options = "--target", arch, "-o", context, "--emit-onnx", legal, *cut
+            options = "--target", arch, "-o", context, "--emit-onnx", legal, *cut, *self.flags
             summary = call(self.command, "compile", source, *options)
             rules, emitted = set(re.findall(r"runs on the CPU: \[([\w-]+)\]", summary)), legal.read_bytes()
             if not interpret:
@@ -59,7 +61,7 @@ class Npuc:
             if last and last.subject is subject and (last.broken_rules, last.emitted) == (rules, emitted):
                 return last
             save_npz(inputs, subject.feeds)
-            precision = "fp16" if subject.flavour == "float" else "fp32"
+            precision = "fp16" if subject.flavour == "float" else "fp32"  # which leaves a quantized op exact
             outputs = run(self.command, context, inputs, "--threads", 1, "--precision", precision)
             self.last = Lowering(subject, rules, emitted, outputs, bool(cut))
             return self.last
@@ -70,7 +72,7 @@ def agreement_db(ours: Arrays, simulated: Arrays) -> float:
     figures = []
     for name, want in ours.items():
         got = simulated[name]
-        if got.shape != want.shape or not np.isfinite(got).all():
+        if got.shape != want.shape or not np.isfinite(got).all() or not np.isfinite(want).all():
             return -np.inf
         if np.array_equal(want, got):
             figures.append(np.inf)

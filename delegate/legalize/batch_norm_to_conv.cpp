@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "delegate/legalize/rewrites.h"
 #include "canonicalize/matching.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/weighted.h"
+#include "delegate/legalize/rewrites.h"
 
 namespace npuc::delegate {
 namespace {

@@ -1,9 +1,9 @@
 // An op that HTP lacks, but that ONNX defines by ops that it has, becomes those. The tensors between them are float, so
 // the result is exact up to rounding, and a quantized one becomes a float island rather than a CPU fallback.
 
-#include "delegate/legalize/rewrites.h"
 #include "canonicalize/matching.h"
 #include "core/ir/ops/reduction.h"
+#include "delegate/legalize/rewrites.h"
 
 namespace npuc::delegate {
 namespace {

@@ -1,7 +1,6 @@
 // HTP has no float Mod. The remainder of the sizes is |a| - |b| floor(|a| / |b|), and it then takes its sign. Exact up
 // to the rounding of that product, which is about one unit in the last place of `a`.
 
-
 #include "canonicalize/matching.h"
 #include "delegate/legalize/rewrites.h"
 
@@ -16,8 +15,12 @@ RewriteResult expand_float_mod(const Graph& graph, const Node& node, const Targe
 
   Patch patch(graph, node);
   const auto unary = [&](Unary kind, ValueId x) { return patch.add(ops::Unary{kind}, {x}); };
-  const auto binary = [&](ops::Binary::Kind kind, ValueId a, ValueId b) { return patch.add(ops::Binary{kind}, {a, b}); };
-  const auto where = [&](ValueId condition, ValueId a, ValueId b) { return patch.add(ops::Select{}, {condition, a, b}); };
+  const auto binary = [&](ops::Binary::Kind kind, ValueId a, ValueId b) {
+    return patch.add(ops::Binary{kind}, {a, b});
+  };
+  const auto where = [&](ValueId condition, ValueId a, ValueId b) {
+    return patch.add(ops::Select{}, {condition, a, b});
+  };
   const ValueId zero = canonical::add_floats(patch, {}, {0});
   const ValueId a = unary(Unary::kAbs, node.input(0));
   const ValueId b = unary(Unary::kAbs, node.input(1));

@@ -3,11 +3,11 @@
 
 #include <utility>
 
-#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/sampling.h"
+#include "delegate/legalize/rewrites.h"
 
 namespace npuc::delegate {
 namespace {

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <functional>
 
-#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/weighted.h"
 #include "core/rewrite/tensor_views.h"
+#include "delegate/legalize/rewrites.h"
 #include "delegate/target/legality.h"
 #include "quant/encodings.h"
 
@@ -126,7 +126,8 @@ std::optional<Merger> merger_of(const Op& op, const Shape& input, const Shape& o
                   [shape = expand->shape](const AxisGroups& groups) { return Op(ops::Expand{groups.merge(shape)}); }};
   }
   if (const auto* tile = op.get_if<ops::Tile>()) {
-    return Merger{keys_where(input, output), [repeats = tile->repeats](const AxisGroups& groups) { return Op(ops::Tile{groups.merge(repeats)}); }};
+    return Merger{keys_where(input, output),
+                  [repeats = tile->repeats](const AxisGroups& groups) { return Op(ops::Tile{groups.merge(repeats)}); }};
   }
   if (const auto* pad = op.get_if<ops::Pad>()) return of_pad(*pad, keys_where(input, output));
   if (const auto* slice = op.get_if<ops::Slice>()) return of_slice(*slice, input);
@@ -207,8 +208,7 @@ RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& ta
   const TensorType& result = graph.type(node.output());
   const auto is_high = [&](ValueId value) { return graph.type(value).rank() > kRankOfAllOps; };
   const bool has_high_rank = is_high(node.output()) || std::ranges::any_of(node.inputs, is_high);
-  if (!has_high_rank || result.elements() == 0 || has_scales_along_an_axis(graph, node))
-    return kNoMatch;
+  if (!has_high_rank || result.elements() == 0 || has_scales_along_an_axis(graph, node)) return kNoMatch;
   // The Reshapes would take these in, and hand them back at their old rank.
   if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node) || node.op.is<ops::Reinterpret>())
     return kNoMatch;

@@ -1,8 +1,8 @@
 // HTP has no 3-D max-pool. A maximum over a box is the maximum over depth of the maxima over height and width, and each
 // of those is a 2-D pool on a reshaped tensor. Exact.
 
-#include "delegate/legalize/rewrites.h"
 #include "core/ir/ops/pool.h"
+#include "delegate/legalize/rewrites.h"
 
 namespace npuc::delegate {
 

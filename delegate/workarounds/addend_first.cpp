@@ -22,14 +22,15 @@ bool follows_transposed_conv(const Graph& graph, ValueId value) {
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kAdd) || !graph.encoding(node.output())) return kNoMatch;
   if (graph.constant(node.input(1)) == nullptr || !follows_transposed_conv(graph, node.input(0))) return kNoMatch;
-  return Patch(graph, node).rebuild(node, node.op, {node.input(1), node.input(0)})
+  return Patch(graph, node)
+      .rebuild(node, node.op, {node.input(1), node.input(0)})
       .say("an Add after a ConvTranspose has its constant first");
 }
 
 }  // namespace
 
 const Workaround& addend_first() {
-  static constexpr Workaround kWorkaround{.name = "addend-first", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "addend-first", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

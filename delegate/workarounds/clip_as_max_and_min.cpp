@@ -13,14 +13,20 @@ namespace {
 
 using ops::Bounds;
 
-bool needs_min(const Bounds& bounds, const Encoding& encoding) { return encoding.quantize(bounds.min) > encoding.min(); }
-bool needs_max(const Bounds& bounds, const Encoding& encoding) { return encoding.quantize(bounds.max) < encoding.max(); }
+bool needs_min(const Bounds& bounds, const Encoding& encoding) {
+  return encoding.quantize(bounds.min) > encoding.min();
+}
+bool needs_max(const Bounds& bounds, const Encoding& encoding) {
+  return encoding.quantize(bounds.max) < encoding.max();
+}
 
 ValueId add_bounds(Patch& patch, ValueId x, const Bounds& bounds, const Encoding& encoding) {
-  if (bounds == Bounds::relu() && patch.type(x).encoding == encoding) return patch.add(ops::Clamp{bounds}, {x}, encoding);
+  if (bounds == Bounds::relu() && patch.type(x).encoding == encoding)
+    return patch.add(ops::Clamp{bounds}, {x}, encoding);
   if (needs_min(bounds, encoding) || !needs_max(bounds, encoding))
     x = add_binary(patch, Kind::kMax, x, add_scalar(patch, bounds.min, encoding), encoding);
-  if (needs_max(bounds, encoding)) x = add_binary(patch, Kind::kMin, x, add_scalar(patch, bounds.max, encoding), encoding);
+  if (needs_max(bounds, encoding))
+    x = add_binary(patch, Kind::kMin, x, add_scalar(patch, bounds.max, encoding), encoding);
   return x;
 }
 
@@ -41,7 +47,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   if (!encoding || !encoding->is_movable()) return kNoMatch;
   if (ops::is_weighted(node.op)) return split_from_weighted(graph, node, *encoding);
   const auto* clamp = node.op.get_if<ops::Clamp>();
-  if (clamp == nullptr || (clamp->bounds == Bounds::relu() && graph.encoding(node.input()) == encoding)) return kNoMatch;
+  if (clamp == nullptr || (clamp->bounds == Bounds::relu() && graph.encoding(node.input()) == encoding))
+    return kNoMatch;
   Patch patch(graph, node);
   return patch.replace(node.output(), add_bounds(patch, node.input(), clamp->bounds, *encoding))
       .say("a quantized {} became a Max or a Min for each bound", node.op.label());
@@ -94,7 +101,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& clip_as_max_and_min() {
-  static constexpr Workaround kWorkaround{.name = "clip-as-max-and-min", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "clip-as-max-and-min", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

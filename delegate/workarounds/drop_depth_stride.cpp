@@ -26,7 +26,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   window.pads_end[0] = extent - window.pads_begin[0] - depth;
   Patch patch(graph, node);
   std::vector<ValueId> inputs = node.inputs;
-  if (depth < input.shape[2]) inputs[0] = patch.add(ops::Slice::along(input.shape, 2, 0, depth), {inputs[0]}, input.encoding);
+  if (depth < input.shape[2])
+    inputs[0] = patch.add(ops::Slice::along(input.shape, 2, 0, depth), {inputs[0]}, input.encoding);
   return patch.rebuild(node, conv, std::move(inputs)).say("a 3-D Conv of one step in depth has no stride there");
 }
 

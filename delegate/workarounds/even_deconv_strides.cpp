@@ -35,7 +35,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   const int64_t stride = std::gcd(window.strides[1], window.strides[2]);
   for (const int64_t axis : {1, 2})
     inputs[0] = spread_with_zeros(patch, inputs[0], axis + 2, std::exchange(window.strides[axis], stride) / stride);
-  const ops::Slice crop{{0, 0, window.pads_begin[0], window.pads_begin[1], window.pads_begin[2]}, Ints(5, 1), output.shape};
+  const ops::Slice crop{
+      {0, 0, window.pads_begin[0], window.pads_begin[1], window.pads_begin[2]}, Ints(5, 1), output.shape};
   window.pads_begin = window.pads_end = conv.output_padding = Ints(3, 0);
   return patch.rebuild(node, crop, {patch.add(conv, std::move(inputs), output.encoding)})
       .say("a 3-D ConvTranspose has the stride {} in height and width, over an input with zeros between", stride);

@@ -23,7 +23,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& fence_convert() {
-  static constexpr Workaround kWorkaround{.name = "fence-convert", .wheel = "2.4.0", .rewrite = rewrite, .undo = remove_fence};
+  static constexpr Workaround kWorkaround{
+      .name = "fence-convert", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -27,7 +27,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& fence_gate() {
-  static constexpr Workaround kWorkaround{.name = "fence-gate", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+  static constexpr Workaround kWorkaround{
+      .name = "fence-gate", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -40,7 +40,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& fence_linear() {
-  static constexpr Workaround kWorkaround{.name = "fence-linear", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+  static constexpr Workaround kWorkaround{
+      .name = "fence-linear", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -20,7 +20,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& flatten_block_scales() {
-  static constexpr Workaround kWorkaround{.name = "flatten-block-scales", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "flatten-block-scales", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

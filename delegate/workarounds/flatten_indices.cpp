@@ -16,8 +16,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   Patch patch(graph, node);
   const Shape row = {indices.elements()};
   const Tensor* constant = graph.constant(node.input(1));
-  const ValueId flat = constant == nullptr ? patch.reshape(node.input(1), row)
-                                           : patch.constant({{indices.dtype, row}, constant->data});
+  const ValueId flat =
+      constant == nullptr ? patch.reshape(node.input(1), row) : patch.constant({{indices.dtype, row}, constant->data});
   const ValueId gathered = patch.add(node.op, {node.input(0), flat}, output.encoding);
   return patch.replace(node.output(), patch.reshape(gathered, output.shape))
       .say("Gather takes flat indices, and a Reshape brings its result to rank 5");
@@ -26,7 +26,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& flatten_indices() {
-  static constexpr Workaround kWorkaround{.name = "flatten-indices", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "flatten-indices", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

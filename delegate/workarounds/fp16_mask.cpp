@@ -27,7 +27,8 @@ bool carries_a_mask(const Node& node, size_t slot) {
            (kind == Kind::kDiv && slot == 0);
   }
   if (const auto* cast = node.op.get_if<ops::Cast>()) return is_float(cast->to);
-  return node.op.selects_values() || node.op.is<ops::Select>() || node.op.is<ops::Clamp>() || node.op.is<ops::Convert>();
+  return node.op.selects_values() || node.op.is<ops::Select>() || node.op.is<ops::Clamp>() ||
+         node.op.is<ops::Convert>();
 }
 
 bool flattens_a_mask(const Node& node) {
@@ -75,7 +76,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& fp16_mask() {
-  static constexpr Workaround kWorkaround{.name = "fp16-mask", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
+  static constexpr Workaround kWorkaround{
+      .name = "fp16-mask", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
   return kWorkaround;
 }
 

@@ -10,15 +10,21 @@
 namespace npuc::workarounds {
 namespace {
 
+bool may_be_zero(const Tensor* constant) {
+  return constant == nullptr || std::ranges::count(constant->to_integers(), 0) > 0;
+}
+
 // A remainder with the sign of the dividend gets that of the divisor.
 ValueId with_sign_of_divisor(const Graph& graph, const Node& node, Patch& patch, ValueId rest, ValueId divisor) {
   const ValueId zero = add_scalar(patch, 0, patch.type(rest).dtype);
   const Tensor* constant = graph.constant(node.input(1));
   ValueId oriented = rest;
   if (constant == nullptr || std::ranges::min(constant->to_integers()) < 0) {
-    oriented = patch.add(ops::Select{}, {add_binary(patch, Kind::kLess, divisor, zero), add_binary(patch, Kind::kSub, zero, rest), rest});
+    oriented = patch.add(ops::Select{}, {add_binary(patch, Kind::kLess, divisor, zero),
+                                         add_binary(patch, Kind::kSub, zero, rest), rest});
   }
-  return patch.add(ops::Select{}, {add_binary(patch, Kind::kLess, oriented, zero), add_binary(patch, Kind::kAdd, rest, divisor), rest});
+  return patch.add(ops::Select{}, {add_binary(patch, Kind::kLess, oriented, zero),
+                                   add_binary(patch, Kind::kAdd, rest, divisor), rest});
 }
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
@@ -32,18 +38,20 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   const auto operand = [&](size_t slot) {
     if (!is_byte) return node.input(slot);
     const Tensor* constant = graph.constant(node.input(slot));
-    return constant != nullptr ? patch.constant(Tensor::from_integers({DataType::kInt32, constant->type.shape}, constant->to_integers()))
+    return constant != nullptr ? patch.constant(Tensor::from_integers({DataType::kInt32, constant->type.shape},
+                                                                      constant->to_integers()))
                                : patch.add(ops::Cast{DataType::kInt32}, {node.input(slot)});
   };
   const ValueId dividend = operand(0);
   const ValueId divisor = operand(1);
   const ValueId whole = add_binary(patch, Kind::kMul, add_binary(patch, Kind::kDiv, dividend, divisor), divisor);
   ValueId rest = add_binary(patch, Kind::kSub, dividend, whole);
-  if (is_byte) {
-    rest = patch.add(ops::Cast{DataType::kUInt8}, {rest});
-  } else if (is_binary(&node, Kind::kMod)) {
-    rest = with_sign_of_divisor(graph, node, patch, rest, divisor);
+  if (!is_byte && is_binary(&node, Kind::kMod)) rest = with_sign_of_divisor(graph, node, patch, rest, divisor);
+  if (may_be_zero(graph.constant(node.input(1)))) {  // ONNX leaves that open, and the host's Mod gives 0.
+    const ValueId zero = add_scalar(patch, 0, patch.type(rest).dtype);
+    rest = patch.add(ops::Select{}, {add_binary(patch, Kind::kEqual, divisor, zero), zero, rest});
   }
+  if (is_byte) rest = patch.add(ops::Cast{DataType::kUInt8}, {rest});
   return patch.replace(node.output(), rest).say("an integer Mod became Div, Mul and Sub");
 }
 

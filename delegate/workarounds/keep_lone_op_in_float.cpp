@@ -59,7 +59,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& keep_lone_op_in_float() {
-  static constexpr Workaround kWorkaround{.name = "keep-lone-op-in-float", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "keep-lone-op-in-float", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

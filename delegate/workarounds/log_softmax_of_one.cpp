@@ -10,7 +10,8 @@ namespace {
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::Softmax>() || !needs_workaround(target, graph, node)) return kNoMatch;
-  return Patch(graph, node).rebuild(node, ops::Binary{Kind::kSub}, {node.input(), node.input()})
+  return Patch(graph, node)
+      .rebuild(node, ops::Binary{Kind::kSub}, {node.input(), node.input()})
       .say("LogSoftmax over one element became x - x");
 }
 

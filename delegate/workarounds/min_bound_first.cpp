@@ -13,13 +13,15 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   if (!result.encoding || size_of(result.dtype) != 2 || bound == nullptr || bound->type.elements() > 1 ||
       graph.constant(node.input(0)) != nullptr)
     return kNoMatch;
-  return Patch(graph, node).rebuild(node, node.op, {node.input(1), node.input(0)}).say("a 16-bit Min has its bound first");
+  return Patch(graph, node)
+      .rebuild(node, node.op, {node.input(1), node.input(0)})
+      .say("a 16-bit Min has its bound first");
 }
 
 }  // namespace
 
 const Workaround& min_bound_first() {
-  static constexpr Workaround kWorkaround{.name = "min-bound-first", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "min-bound-first", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -36,7 +36,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   Patch patch(graph, node);
   std::vector<ValueId> inputs = node.inputs;
   inputs[0] = patch.reshape(inputs[0], image);
-  return patch.replace(node.output(), patch.reshape(patch.add(node.op, std::move(inputs), output.encoding), input.shape))
+  return patch
+      .replace(node.output(), patch.reshape(patch.add(node.op, std::move(inputs), output.encoding), input.shape))
       .say("a norm of {} runs on {}", to_string(input.shape), to_string(image));
 }
 

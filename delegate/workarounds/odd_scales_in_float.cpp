@@ -9,7 +9,8 @@ namespace {
 
 bool has_odd_scales(const Op& op, const TensorType& weight, const Encoding& encoding) {
   const ops::WeightAxes axes = ops::weight_axes(op, weight.rank());
-  if (encoding.is_per_block()) return encoding.axis != axes.input || weight.shape[axes.input] % encoding.block_size != 0;
+  if (encoding.is_per_block())
+    return encoding.axis != axes.input || weight.shape[axes.input] % encoding.block_size != 0;
   return encoding.is_per_axis() && encoding.axis != axes.output;
 }
 
@@ -17,7 +18,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   const Tensor* weight = ops::is_weighted(node.op) ? graph.constant(node.input(1)) : nullptr;
   if (!target.has_fp16 || weight == nullptr || !weight->type.encoding) return kNoMatch;
   if (!has_odd_scales(node.op, weight->type, *weight->type.encoding)) return kNoMatch;
-  return in_float(graph, node).say("HTP misreads a weight with {}, so {} runs in float", to_string(*weight->type.encoding), node.op.label());
+  return in_float(graph, node)
+      .say("HTP misreads a weight with {}, so {} runs in float", to_string(*weight->type.encoding), node.op.label());
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace npuc::workarounds {
 namespace {
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
-  if (!node.op.is<ops::Conv>() || graph.encoding(node.input()) || !needs_workaround(target, graph, node)) return kNoMatch;
+  if (!node.op.is<ops::Conv>() || graph.encoding(node.input()) || !needs_workaround(target, graph, node))
+    return kNoMatch;
   ops::Conv conv = node.op.get<ops::Conv>();
   Patch patch(graph, node);
   std::vector<ValueId> inputs = node.inputs;

@@ -56,14 +56,15 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   plain.window.pads_begin = plain.window.pads_end = Ints(window.rank(), 0);
   Patch patch(graph, node);
   ValueId result = patch.add(plain, {add_spatial_pad(patch, node.input(), window)}, output.encoding);
-  for (Tensor& factors : corrections) result = add_binary(patch, Kind::kMul, result, patch.constant(std::move(factors)));
+  for (Tensor& factors : corrections)
+    result = add_binary(patch, Kind::kMul, result, patch.constant(std::move(factors)));
   return patch.replace(node.output(), result).say("the padding of {} became a Pad", node.op.label());
 }
 
 }  // namespace
 
 const Workaround& pad_before_pool() {
-  static constexpr Workaround kWorkaround{.name = "pad-before-pool", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "pad-before-pool", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

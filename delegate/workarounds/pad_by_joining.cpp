@@ -29,7 +29,6 @@ ValueId border(Patch& patch, ValueId x, Mode mode, int64_t axis, int64_t size, b
   return patch.add(ops::Tile{repeats}, {part}, type.encoding);
 }
 
-
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
   const auto* pad = node.op.get_if<ops::Pad>();
   if (pad == nullptr || pad->mode == Mode::kConstant) return kNoMatch;
@@ -56,7 +55,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& pad_by_joining() {
-  static constexpr Workaround kWorkaround{.name = "pad-by-joining", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "pad-by-joining", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -41,7 +41,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   if (pads_others) x = patch.add(others, {x}, output.encoding);
   x = patch.reshape(x, {output.elements() / output.shape.back(), width});
   x = patch.add(ops::Pad{{0, 0}, {0, added}, pad->mode, pad->value}, {x}, output.encoding);
-  return patch.replace(node.output(), patch.reshape(x, output.shape)).say("the end of the last axis is padded on a matrix");
+  return patch.replace(node.output(), patch.reshape(x, output.shape))
+      .say("the end of the last axis is padded on a matrix");
 }
 
 RewriteResult undo(const Graph& graph, const Node& node) {
@@ -73,7 +74,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& pad_last_axis_alone() {
-  static constexpr Workaround kWorkaround{.name = "pad-last-axis-alone", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "pad-last-axis-alone", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

@@ -38,7 +38,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& pool_without_ceil_mode() {
-  static constexpr Workaround kWorkaround{.name = "pool-without-ceil-mode", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "pool-without-ceil-mode", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

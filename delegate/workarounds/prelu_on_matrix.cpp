@@ -14,7 +14,8 @@ bool has_wide_slopes(const Graph& graph, const Node* node) {
   const TensorType& slope = graph.type(node->input(1));
   const TensorType& output = graph.type(node->output());
   return slope.encoding && size_of(slope.dtype) == 2 && slope.rank() == 1 && slope.elements() > 1 &&
-         input.shape == output.shape && input.encoding && output.encoding && moves_exactly(input) && moves_exactly(output);
+         input.shape == output.shape && input.encoding && output.encoding && moves_exactly(input) &&
+         moves_exactly(output);
 }
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
@@ -39,7 +40,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& prelu_on_matrix() {
-  static constexpr Workaround kWorkaround{.name = "prelu-on-matrix", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "prelu-on-matrix", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

@@ -61,7 +61,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& raise_weight_scale() {
-  static constexpr Workaround kWorkaround{.name = "raise-weight-scale", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
+  static constexpr Workaround kWorkaround{
+      .name = "raise-weight-scale", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
   return kWorkaround;
 }
 

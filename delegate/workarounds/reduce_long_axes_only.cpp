@@ -11,13 +11,15 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   ops::Reduce shorter = node.op.get<ops::Reduce>();
   const auto is_short = [&](int64_t axis) { return graph.shape(node.input())[axis] == 1; };
   if (std::erase_if(shorter.axes, is_short) == 0 || shorter.axes.empty()) return kNoMatch;
-  return Patch(graph, node).rebuild(node, shorter, node.inputs).say("{} leaves out its axes of size 1", node.op.label());
+  return Patch(graph, node)
+      .rebuild(node, shorter, node.inputs)
+      .say("{} leaves out its axes of size 1", node.op.label());
 }
 
 }  // namespace
 
 const Workaround& reduce_long_axes_only() {
-  static constexpr Workaround kWorkaround{.name = "reduce-long-axes-only", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "reduce-long-axes-only", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -26,7 +26,8 @@ Ints positions_read(const ops::Resize& resize, size_t axis, int64_t size) {
   std::vector<float> ramp(size);
   std::iota(ramp.begin(), ramp.end(), 0.0F);
   const std::vector<Tensor> input = {Tensor::of({1, size, 1}, ramp)};
-  const std::vector<float> read = kernels::evaluate(line, input, Types{{DataType::kFloat32, line.sizes}})[0].to_floats();
+  const std::vector<float> read =
+      kernels::evaluate(line, input, Types{{DataType::kFloat32, line.sizes}})[0].to_floats();
   return {read.begin(), read.end()};
 }
 
@@ -34,7 +35,8 @@ ValueId pick(Patch& patch, ValueId x, int64_t axis, const Ints& positions) {
   TensorType type = patch.type(x);
   const int64_t count = std::ssize(positions);
   const int64_t step = count > 1 ? positions[1] - positions[0] : 1;
-  if (step > 0 && std::ranges::adjacent_find(positions, [&](int64_t a, int64_t b) { return b - a != step; }) == positions.end()) {
+  if (step > 0 &&
+      std::ranges::adjacent_find(positions, [&](int64_t a, int64_t b) { return b - a != step; }) == positions.end()) {
     if (count == type.shape[axis]) return x;
     ops::Slice slice = ops::Slice::along(type.shape, axis, positions[0], positions[0] + count);
     slice.steps[axis] = step;
@@ -51,7 +53,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   const auto* resize = node.op.get_if<ops::Resize>();
   if (resize == nullptr || resize->mode != ops::Interpolation::kNearest || !resize->crop_begin.empty()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
-  if (!needs_workaround(target, graph, node) || input.rank() == 0 || std::ranges::max(input.shape) > kLongestAxis) return kNoMatch;
+  if (!needs_workaround(target, graph, node) || input.rank() == 0 || std::ranges::max(input.shape) > kLongestAxis)
+    return kNoMatch;
 
   Patch patch(graph, node);
   ValueId x = node.input();

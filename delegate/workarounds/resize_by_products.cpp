@@ -1,6 +1,7 @@
-// HTP accepts linear and cubic Resizes whose scale, coordinates or filter it does not have, and samples other positions.
-// It also miscomputes some linear ones in 3-D at 16 bits. Such a Resize becomes a product with a constant matrix along
-// each axis, in float. An axis too long for a matrix gathers and weighs each tap instead. Exact up to rounding.
+// HTP accepts linear and cubic Resizes whose scale, coordinates or filter it does not have, and samples other
+// positions. It also miscomputes some linear ones in 3-D at 16 bits. Such a Resize becomes a product with a constant
+// matrix along each axis, in float. An axis too long for a matrix gathers and weighs each tap instead. Exact up to
+// rounding.
 #include <algorithm>
 #include <vector>
 
@@ -68,7 +69,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
     shape[axis] = std::ssize(samples);
   }
   return patch.replace(node.output(), patch.convert(patch.reshape(x, shape), graph.encoding(node.output())))
-      .say("HTP would sample other positions, so a {} Resize became products with constants, in float", name_of(resize->mode));
+      .say("HTP would sample other positions, so a {} Resize became products with constants, in float",
+           name_of(resize->mode));
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ float peak_of(const Graph& graph, ValueId value, int steps) {
   const auto input = [&](size_t slot) { return peak_of(graph, node->input(slot), steps - 1); };
   if (is_unary(node, kSigmoid) || is_unary(node, kTanh) || is_unary(node, kSin) || is_unary(node, kCos)) return 1;
   if (is_unary(node, kSqrt)) return std::sqrt(std::min(input(0), kLargestHalf));
-  if (is_unary(node, kAbs) || is_unary(node, kNeg) || node->op.is<ops::Convert>() || node->op.is<ops::Expand>()) return input(0);
+  if (is_unary(node, kAbs) || is_unary(node, kNeg) || node->op.is<ops::Convert>() || node->op.is<ops::Expand>())
+    return input(0);
   if (is_binary(node, Kind::kAdd) || is_binary(node, Kind::kSub)) return input(0) + input(1);
   if (is_binary(node, Kind::kMul)) return input(0) * input(1);
   if (is_binary(node, Kind::kMax) || is_binary(node, Kind::kMin)) return std::max(input(0), input(1));
@@ -97,7 +98,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& scale_large_divisor() {
-  static constexpr Workaround kWorkaround{.name = "scale-large-divisor", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "scale-large-divisor", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

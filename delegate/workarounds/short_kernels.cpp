@@ -66,7 +66,9 @@ Tensor stack_constant(const Tensor& weight, const Stack& stack) {
 
 ValueId stack_at_run_time(Patch& patch, ValueId x, const Stack& stack) {
   const TensorType type = patch.type(x);
-  const auto add = [&](const Op& op, std::vector<ValueId> inputs) { return patch.add(op, std::move(inputs), type.encoding); };
+  const auto add = [&](const Op& op, std::vector<ValueId> inputs) {
+    return patch.add(op, std::move(inputs), type.encoding);
+  };
   const Shape shape = stack.grouped(type.shape);
   x = patch.reshape(x, shape);
   std::vector<ValueId> parts;
@@ -87,7 +89,8 @@ ValueId stack_at_run_time(Patch& patch, ValueId x, const Stack& stack) {
 // The operands of the new convolution. A constant weight is stacked here and now, once for each axis.
 class StackedOperands {
  public:
-  StackedOperands(const Graph& graph, const Node& node) : graph_(graph), node_(node), patch_(graph, node), inputs_(node.inputs) {
+  StackedOperands(const Graph& graph, const Node& node)
+      : graph_(graph), node_(node), patch_(graph, node), inputs_(node.inputs) {
     if (const Tensor* constant = graph.constant(node.input(1))) weight_ = *constant;
   }
 
@@ -104,7 +107,8 @@ class StackedOperands {
 
   Patch finish(const Op& op) && {
     if (weight_ && is_stacked()) inputs_[1] = patch_.constant(*weight_, graph_.value_name(node_.input(1)));
-    patch_.rebuild(node_, op, inputs_).say("the 16-bit kernel of {} is short and dense, with its parts as input channels", op.label());
+    patch_.rebuild(node_, op, inputs_)
+        .say("the 16-bit kernel of {} is short and dense, with its parts as input channels", op.label());
     return std::move(patch_);
   }
 
@@ -184,7 +188,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& short_kernels() {
-  static constexpr Workaround kWorkaround{.name = "short-kernels", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "short-kernels", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -44,7 +44,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& signed_second_operand() {
-  static constexpr Workaround kWorkaround{.name = "signed-second-operand", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "signed-second-operand", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

@@ -28,7 +28,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& signed_weight() {
-  static constexpr Workaround kWorkaround{.name = "signed-weight", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "signed-weight", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -44,7 +44,8 @@ Tensor spread(Steps steps, const TensorType& type, Encoding encoding) {
 }
 
 bool selects_from_operands(const Node& node) {
-  return node.op.is<ops::Concat>() || node.op.is<ops::Select>() || is_binary(&node, Kind::kMax) || is_binary(&node, Kind::kMin);
+  return node.op.is<ops::Concat>() || node.op.is<ops::Select>() || is_binary(&node, Kind::kMax) ||
+         is_binary(&node, Kind::kMin);
 }
 
 std::optional<Tensor> in_finer_steps(const Graph& graph, const Node& node, size_t slot, const Encoding& output) {
@@ -67,7 +68,8 @@ std::optional<Tensor> in_finer_steps(const Graph& graph, const Node& node, size_
   if (!is_binary(&node, Kind::kMul)) cap(steps, real_peak(output) + real_peak(*other));
   Tensor finer = spread(std::move(steps), constant->type, given);
   const Encoding encoding = finer.type.encoding.value_or(given);
-  return encoding.round_trips() && kLeastGain * encoding.scale[0] <= given.scale[0] ? std::optional(std::move(finer)) : std::nullopt;
+  return encoding.round_trips() && kLeastGain * encoding.scale[0] <= given.scale[0] ? std::optional(std::move(finer))
+                                                                                    : std::nullopt;
 }
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {

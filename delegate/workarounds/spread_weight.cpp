@@ -23,6 +23,11 @@ int64_t room_in(const Tensor& tensor, const Encoding& encoding) {
   return (encoding.max() - encoding.zero_point[0]) / peak;
 }
 
+// So that dividing a scale by a power of two stays exact.
+bool has_room_below(const Encoding& encoding) {
+  return std::ranges::all_of(encoding.scale, [](float scale) { return scale > 0 && std::isnormal(scale / 0x1p15F); });
+}
+
 Tensor in_finer_steps(const Tensor& tensor, Encoding encoding, int64_t factor) {
   Ints stored = tensor.to_integers();
   for (int64_t& value : stored) value = (value - encoding.zero_point[0]) * factor + encoding.zero_point[0];
@@ -39,7 +44,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   for (size_t slot = 1; slot < node.inputs.size(); ++slot) {
     const Tensor* constant = graph.constant(node.input(slot));
     const std::optional<Encoding>& encoding = graph.encoding(node.input(slot));
-    if (constant == nullptr || !encoding || !encoding->is_symmetric() || !encoding->round_trips()) return kNoMatch;
+    if (constant == nullptr || !encoding || !encoding->is_symmetric() || !has_room_below(*encoding)) return kNoMatch;
     room = std::min(room, room_in(*constant, *encoding));
     if (room < kLeastGain) return kNoMatch;
   }
@@ -50,9 +55,11 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   for (size_t slot = 1; slot < inputs.size(); ++slot) {
     const Tensor& given = *graph.constant(inputs[slot]);
     if (std::ranges::all_of(given.to_floats(), [](float value) { return value == 0; }) && slot == 1) return kNoMatch;
-    inputs[slot] = patch.constant(in_finer_steps(given, given.type.encoding.value_or(Encoding{}), factor), graph.value_name(inputs[slot]));
+    inputs[slot] = patch.constant(in_finer_steps(given, given.type.encoding.value_or(Encoding{}), factor),
+                                  graph.value_name(inputs[slot]));
   }
-  return patch.rebuild(node, node.op, std::move(inputs)).say("a 16-bit weight is stored in steps {} times finer", factor);
+  return patch.rebuild(node, node.op, std::move(inputs))
+      .say("a 16-bit weight is stored in steps {} times finer", factor);
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ bool is_8_bit_depthwise(const Graph& graph, const Node& node) {
   if (conv == nullptr || conv->window.rank() != 2) return false;
   const TensorType& output = graph.type(node.output());
   const Shape& weight = graph.shape(node.input(1));
-  return weight[1] == 1 && weight[0] == conv->groups && size_of(output.dtype) == 1 && output.encoding && moves_exactly(output);
+  return weight[1] == 1 && weight[0] == conv->groups && size_of(output.dtype) == 1 && output.encoding &&
+         moves_exactly(output);
 }
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
@@ -38,7 +39,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 RewriteResult undo(const Graph& graph, const Node& node) {
   const auto* slice = node.op.get_if<ops::Slice>();
   const Node* dense = slice != nullptr ? graph.producer(node.input()) : nullptr;
-  if (dense == nullptr || !is_8_bit_depthwise(graph, *dense) || graph.sole_reader(node.input()) == nullptr) return kNoMatch;
+  if (dense == nullptr || !is_8_bit_depthwise(graph, *dense) || graph.sole_reader(node.input()) == nullptr)
+    return kNoMatch;
   if (slice->starts != Ints(4, 0) || std::ranges::min(slice->steps) < 1) return kNoMatch;
   ops::Conv conv = dense->op.get<ops::Conv>();
   for (const int64_t axis : {0, 1}) conv.window.strides[axis] *= slice->steps[axis + 2];
@@ -51,7 +53,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& stride_by_slicing() {
-  static constexpr Workaround kWorkaround{.name = "stride-by-slicing", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "stride-by-slicing", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

@@ -22,7 +22,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& trim_slope() {
-  static constexpr Workaround kWorkaround{.name = "trim-slope", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "trim-slope", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -30,7 +30,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
     }
   }
   Patch patch(graph, node);
-  const ValueId result = patch.constant({weight->type.encoded_as(smaller), weight->data}, graph.value_name(node.input(1)));
+  const ValueId result =
+      patch.constant({weight->type.encoded_as(smaller), weight->data}, graph.value_name(node.input(1)));
   return with_input(patch, node, 1, result)
       .say("blocks of {} do not divide {} channels, so they became blocks of {}", given.block_size, parts[1], block);
 }

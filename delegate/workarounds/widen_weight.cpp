@@ -19,14 +19,15 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
   const int bits = std::exchange(encoding.bits, 8);
   Patch patch(graph, node);
-  const ValueId wide = patch.constant({weight->type.encoded_as(encoding), weight->data}, graph.value_name(node.input(1)));
+  const ValueId wide =
+      patch.constant({weight->type.encoded_as(encoding), weight->data}, graph.value_name(node.input(1)));
   return with_input(patch, node, 1, wide).say("a {}-bit weight with a single scale is stored in 8 bits", bits);
 }
 
 }  // namespace
 
 const Workaround& widen_weight() {
-  static constexpr Workaround kWorkaround{.name = "widen-weight", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "widen-weight", .wheel = "2.7.0", .rewrite = rewrite};
   return kWorkaround;
 }
 

@@ -52,7 +52,8 @@ std::optional<ValueId> unwrapped(const Graph& graph, ValueId indices, const Tens
 ValueId behind_views_and_casts(const Graph& graph, ValueId value) {
   value = behind_views(graph, value);
   while (const Node* cast = graph.producer_if<ops::Cast>(value)) {
-    if (graph.type(cast->input()).dtype != DataType::kInt32 && graph.type(cast->input()).dtype != DataType::kInt64) break;
+    if (graph.type(cast->input()).dtype != DataType::kInt32 && graph.type(cast->input()).dtype != DataType::kInt64)
+      break;
     value = behind_views(graph, cast->input());
   }
   return value;
@@ -86,7 +87,7 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& wrap_indices() {
-  static constexpr Workaround kWorkaround{.name = "wrap-indices", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "wrap-indices", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
   return kWorkaround;
 }
 

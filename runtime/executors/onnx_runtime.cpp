@@ -1,5 +1,6 @@
 #include "runtime/executors/onnx_runtime.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include <nlohmann/json.hpp>
@@ -32,6 +33,18 @@ Settings provider_settings(const HtpSettings& settings) {
 }
 
 Settings without_fallback() { return {{"session.disable_cpu_ep_fallback", "1"}}; }
+
+struct IdleWorker {
+  std::mutex mutex;
+  std::unique_ptr<OnnxRuntime> runtime;
+  int64_t max_memory = 0;
+};
+
+IdleWorker& idle_worker(bool simulates) {
+  static IdleWorker plain;
+  static IdleWorker qualcomm;
+  return simulates ? qualcomm : plain;
+}
 
 }  // namespace
 
@@ -122,6 +135,10 @@ std::vector<Tensor> OnnxRuntime::run(const Graph& ports, std::span<const Tensor>
     }
     MutableBuffer data(type.bytes());
     process_.receive({data.data(), data.size()});
+    const auto is_no_bool = [](std::byte value) { return value > std::byte{1}; };
+    if (type.dtype == DataType::kBool && std::any_of(data.data(), data.data() + data.size(), is_no_bool))
+      throw WorkerFailure(WorkerFailure::Kind::kCrashed,
+                          fmt::format("gave more than 1 in the bool {}", quote(port.name)));
     outputs.push_back({type, std::move(data).freeze()});
   }
   is_usable_ = true;
@@ -133,14 +150,32 @@ OnnxExecutor::OnnxExecutor(std::string path, Graph ports, const Options& options
   try {
     open();
   } catch (const WorkerFailure& failure) {
+    leave_worker();
     const char* const who = options.simulated ? "Qualcomm's provider" : "ONNX Runtime";
     throw WorkerFailure(failure.kind(), fmt::format("cannot load {}: {} {}", quote(path), who, failure.what()));
   }
 }
 
+OnnxExecutor::~OnnxExecutor() { leave_worker(); }
+
+void OnnxExecutor::leave_worker() {
+  if (!options_.keeps_worker || !runtime_ || !runtime_->is_usable()) return;
+  IdleWorker& idle = idle_worker(options_.simulated.has_value());
+  const std::lock_guard lock(idle.mutex);
+  idle.runtime = std::move(runtime_);
+  idle.max_memory = options_.max_memory;
+}
+
 void OnnxExecutor::open() const {
   using enum OnnxRuntime::Provider;
-  runtime_ = std::make_unique<OnnxRuntime>(options_.simulated ? kQualcomm : kCpu, options_.max_memory);
+  std::unique_ptr<OnnxRuntime> kept;
+  if (options_.keeps_worker) {
+    IdleWorker& idle = idle_worker(options_.simulated.has_value());
+    const std::lock_guard lock(idle.mutex);
+    if (idle.max_memory == options_.max_memory) kept = std::move(idle.runtime);
+  }
+  runtime_ = kept ? std::move(kept)
+                  : std::make_unique<OnnxRuntime>(options_.simulated ? kQualcomm : kCpu, options_.max_memory);
   runtime_->open(path_, options_.simulated, options_.is_compiled, options_.max_seconds);
 }
 

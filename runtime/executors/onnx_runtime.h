@@ -79,14 +79,17 @@ class OnnxExecutor final : public Executor {
     bool is_compiled = false;  // It is a device file.
     double max_seconds = 0;    // For opening it, and for each run.
     int64_t max_memory = 0;
+    bool keeps_worker = false;  // For the next executor that asks so. Starting one takes longer than a small graph.
   };
 
   OnnxExecutor(std::string path, Graph ports, const Options& options);
+  ~OnnxExecutor() override;
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) const override;
 
  private:
   void open() const;
+  void leave_worker();
 
   std::string path_;
   Graph ports_;

@@ -51,9 +51,7 @@ Names write_convert(const ops::Convert& /*unused*/, GraphWriter& w) { return {w.
 
 Names write_reinterpret(const ops::Reinterpret& /*unused*/, GraphWriter& w) { return {w.stored_input()}; }
 
-Names write_cast(const ops::Cast& op, GraphWriter& w) {
-  return {w.cast(w.input(), op.to)};
-}
+Names write_cast(const ops::Cast& op, GraphWriter& w) { return {w.cast(w.input(), op.to)}; }
 
 bool has_scalar_parameters(const GraphWriter& w) { return w.input_type(1).rank() == 0 && w.input_type(2).rank() == 0; }
 

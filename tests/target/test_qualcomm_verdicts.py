@@ -28,6 +28,12 @@ def test_the_compiler_took_and_computed_all_that_npuc_calls_legal(fault):
     assert [graph for graph, rulings in RECORDED.items() if fault in rulings] == []
 
 
+@pytest.mark.parametrize("arch", ["v73", "v81"])
+def test_what_npuc_keeps_on_the_cpu_is_refused_or_right_as_plain_onnx(arch):
+    at = ARCHS.index(arch)
+    assert [graph for graph, rulings in RECORDED.items() if rulings[at] is Ruling.ILLEGAL_MISCOMPUTED] == []
+
+
 def telling_archs(rulings):
     """One arch for each of npuc's answers. Where all agree, a legal graph is hardest on the oldest and an illegal one
     on the newest."""

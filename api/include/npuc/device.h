@@ -66,6 +66,8 @@ CompiledModel load_compiled(const std::string& path);
 
 /// An ONNX file of fixed shapes as it is, with none of npuc's rewrites, to compare with. A Session runs it in ONNX
 /// Runtime; or, if a SoC is named, wholly in Qualcomm's simulator. Loading, and each run, may take `max_seconds`.
-CompiledModel load_unchanged(const std::string& path, const std::string& soc = "", double max_seconds = 3600);
+/// With `keep_worker`, ONNX Runtime's process outlives the Session and serves the next one that is loaded so.
+CompiledModel load_unchanged(const std::string& path, const std::string& soc = "", double max_seconds = 3600,
+                             bool keep_worker = false);
 
 }  // namespace npuc

@@ -85,8 +85,10 @@ Model read_model(nb::handle source) {
 void bind_runtime(nb::module_& module) {
   nb::class_<CompiledModel>(module, "CompiledModel")
       .def_static("read", &read_model<CompiledModel, load_compiled>)
-      .def_static("unchanged", [](nb::handle path, nb::handle soc,
-                                  double seconds) { return load_unchanged(to_string(path), to_string(soc), seconds); })
+      .def_static("unchanged",
+                  [](nb::handle path, nb::handle soc, double seconds, bool keep_worker) {
+                    return load_unchanged(to_string(path), to_string(soc), seconds, keep_worker);
+                  })
       .def("state",
            [](const CompiledModel& self) {
              return rows(self.state(),

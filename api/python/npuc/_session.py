@@ -167,6 +167,9 @@ def load(context: Context, **options: Unpack[SessionOptions]) -> Session:
     return Session(read_context(context), options)
 
 
-def load_unchanged(path: Path, soc: str = "", *, max_seconds: float = 3600, max_memory: int = 0) -> Session:
+def load_unchanged(
+    path: Path, soc: str = "", *, max_seconds: float = 3600, max_memory: int = 0, keep_worker: bool = False
+) -> Session:
     """An ONNX file with none of npuc's rewrites: in ONNX Runtime, or with a SoC wholly in Qualcomm's simulator."""
-    return Session(_native.CompiledModel.unchanged(path_text(path), soc, max_seconds), {"max_memory": max_memory})
+    model = _native.CompiledModel.unchanged(path_text(path), soc, max_seconds, keep_worker)
+    return Session(model, {"max_memory": max_memory})
