@@ -7,6 +7,7 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/support/error.h"
 #include "core/support/memory_limit.h"
@@ -55,6 +56,33 @@ Buffer read_file(const std::string& path) {
     if (std::ferror(file) != 0) fail_to_read(path, errno);
     return std::move(bytes).freeze().slice(0, count);
   });
+}
+
+OpenFile::OpenFile(const std::string& path) : path_(path) {
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) fail_to_read(path, errno);
+  file_.reset(file, &std::fclose);
+  struct stat status{};
+  if (fstat(fileno(file), &status) != 0) fail_to_read(path, errno);
+  size_ = static_cast<size_t>(status.st_size);
+  written_ = status.st_mtim;
+  const MemoryLimit limit(0);
+  if (status.st_size > limit.bytes()) fail("cannot read {}: it needs {}", quote(path), limit.shortfall(status.st_size));
+}
+
+Buffer OpenFile::read(size_t offset, size_t length) const {
+  MutableBuffer bytes(length);
+  size_t done = 0;
+  for (ssize_t count = 1; count > 0 && done < length; done += count) {
+    count = pread(fileno(file_.get()), bytes.data() + done, length - done, static_cast<off_t>(offset + done));
+    if (count < 0) fail_to_read(path_, errno);
+  }
+  struct stat status{};
+  if (fstat(fileno(file_.get()), &status) != 0) fail_to_read(path_, errno);
+  require(done == length && static_cast<size_t>(status.st_size) == size_ && status.st_mtim.tv_sec == written_.tv_sec &&
+              status.st_mtim.tv_nsec == written_.tv_nsec,
+          "{} has been written since the model was loaded; load it again", quote(path_));
+  return std::move(bytes).freeze();
 }
 
 std::string rereadable(const std::string& path) {

@@ -52,28 +52,38 @@ std::string ExternalData::path_of(const std::string& location) const {
   fail("its external data {} lies outside the model's folder; put the file beside the model", quote(location));
 }
 
-Buffer ExternalData::read(const std::map<std::string, std::string>& entries) {
+ExternalData::File ExternalData::open(const std::string& location) {
+  constexpr size_t kLargeBytes = size_t{4} << 20U;
+  constexpr int kMostKeptOpen = 256;  // A model may have a file for each tensor, and a process has few descriptors.
+  const std::string path = path_of(location);
+  if (!fs::is_regular_file(path)) fail("its external data {} is not a file", quote(path));
+  const OpenFile file(path);
+  if (file.size() >= kLargeBytes && kept_open_ < kMostKeptOpen) {
+    ++kept_open_;
+    return {file.size(), [file](size_t offset, size_t length) { return file.read(offset, length); }};
+  }
+  const Buffer whole = file.read(0, file.size());
+  return {whole.size(), [whole](size_t offset, size_t length) { return whole.slice(offset, length); }};
+}
+
+std::function<Buffer()> ExternalData::find(const std::map<std::string, std::string>& entries) {
   require(entries.contains("location"), "it is external data with no location");
   const std::string& location = entries.at("location");
-  if (!by_location_.contains(location)) {
-    const std::string path = path_of(location);
-    if (!fs::is_regular_file(path)) fail("its external data {} is not a file", quote(path));
-    by_location_[location] = read_file(path);
-  }
-  const Buffer& file = by_location_.at(location);
+  if (!by_location_.contains(location)) by_location_.emplace(location, open(location));
+  const File& file = by_location_.at(location);
   const size_t offset = number_or(entries, "offset", 0);
-  const size_t length = number_or(entries, "length", file.size() - std::min(offset, file.size()));
-  if (offset > file.size() || length > file.size() - offset) {
+  const size_t length = number_or(entries, "length", file.size - std::min(offset, file.size));
+  if (offset > file.size || length > file.size - offset) {
     fail("it takes {} bytes at offset {} of {}, which has only {}; the file is incomplete, or a Git LFS pointer",
-         length, offset, quote(location), file.size());
+         length, offset, quote(location), file.size);
   }
-  return file.slice(offset, length);
+  return [read = file.read, offset, length] { return read(offset, length); };
 }
 
 std::vector<std::string> ExternalData::files() const {
   std::vector<std::string> paths;
   paths.reserve(by_location_.size());
-  for (const auto& [location, bytes] : by_location_) paths.push_back(path_of(location));
+  for (const auto& [location, file] : by_location_) paths.push_back(path_of(location));
   return paths;
 }
 

@@ -86,7 +86,7 @@ class Reader {
     StoredTensor tensor{proto.name(), static_cast<ElementType>(proto.data_type()),
                         Shape(proto.dims().begin(), proto.dims().end())};
     if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-      tensor.data = read_external(proto);
+      tensor.read_external = find_external(proto);
     } else if (proto.has_raw_data()) {
       const auto bytes = std::make_shared<const std::string>(std::move(*proto.mutable_raw_data()));
       tensor.data = Buffer(bytes, std::as_bytes(std::span(*bytes)));
@@ -126,7 +126,7 @@ class Reader {
   }
 
  private:
-  Buffer read_external(const onnx::TensorProto& proto) {
+  std::function<Buffer()> find_external(const onnx::TensorProto& proto) {
     std::map<std::string, std::string> entries;
     for (const onnx::StringStringEntryProto& entry : proto.external_data()) entries[entry.key()] = entry.value();
     try {
@@ -135,7 +135,7 @@ class Reader {
       check_shape(shape);
       const int64_t bits = element_count(shape) * bits_of(static_cast<ElementType>(proto.data_type()));
       entries.emplace("length", std::to_string((bits + 7) / 8));
-      return external_.read(entries);
+      return external_.find(entries);
     } catch (const Error& error) {
       fail("the tensor {}: {}", quote(proto.name()), error.what());
     }

@@ -44,13 +44,14 @@ Tensor decode(const StoredTensor& stored) {
   type.check();
   const int bits = bits_of(stored.type);
   const int64_t bytes = ceil_div(type.elements() * bits, 8);
-  if (static_cast<int64_t>(stored.data.size()) != bytes) {
-    fail("{}{} needs {} bytes and has {}", to_string(stored.type), to_string(stored.shape), bytes, stored.data.size());
+  const Buffer data = stored.bytes();
+  if (static_cast<int64_t>(data.size()) != bytes) {
+    fail("{}{} needs {} bytes and has {}", to_string(stored.type), to_string(stored.shape), bytes, data.size());
   }
-  if (bits < 8) return {type, unpacked(stored.data, type.elements(), bits, is_signed_integer(type.dtype))};
-  if (stored.type == ElementType::kBFloat16) return {type, widened_bfloat16(stored.data)};
-  if (stored.type == ElementType::kBool) return {type, normalized_bools(stored.data)};
-  return Tensor::checked(type, stored.data);
+  if (bits < 8) return {type, unpacked(data, type.elements(), bits, is_signed_integer(type.dtype))};
+  if (stored.type == ElementType::kBFloat16) return {type, widened_bfloat16(data)};
+  if (stored.type == ElementType::kBool) return {type, normalized_bools(data)};
+  return Tensor::checked(type, data);
 }
 
 StoredTensor encode(std::string name, const Tensor& tensor, int bits) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "core/ir/tensor.h"
@@ -14,6 +15,9 @@ struct StoredTensor {
   Shape shape;
   Buffer data;
   std::string verbatim;  // The whole message instead, if its elements have no such layout that we know.
+  std::function<Buffer()> read_external;  // If set, it gives the data.
+
+  Buffer bytes() const { return read_external ? read_external() : data; }
 };
 
 // Shares the bytes, unless they must be widened.

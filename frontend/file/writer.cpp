@@ -96,10 +96,11 @@ class Writer {
     proto.set_name(tensor.name);
     proto.set_data_type(static_cast<int32_t>(tensor.type));
     proto.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());
-    if (tensor.data.size() >= kSmallestExternal) {
-      large_.emplace_back(&proto, tensor.data);
-    } else if (tensor.data.size() > 0) {
-      proto.set_raw_data(tensor.data.data(), tensor.data.size());
+    const Buffer data = tensor.bytes();
+    if (data.size() >= kSmallestExternal) {
+      large_.emplace_back(&proto, data);
+    } else if (data.size() > 0) {
+      proto.set_raw_data(data.data(), data.size());
     }
   }
 

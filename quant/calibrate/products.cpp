@@ -212,7 +212,7 @@ Products::Products(const Graph& graph, Detail detail, int64_t max_memory) : by_n
     return std::transform_reduce(begin(), end(), int64_t{0}, std::plus(), bytes_of);
   };
   const int64_t weights = total([](const Product& product) { return product.weight().type.bytes(); });
-  const int64_t budget = max_memory > 0 ? max_memory / 2 : std::max(kLeastBudget, weights / 4);
+  const int64_t budget = max_memory > 0 ? max_memory / 2 : std::max(kLeastBudget, weights / 8);
   int64_t columns = kMostColumns;
   while (columns > 1 && total([&](const Product& product) { return product.bytes_with(columns); }) > budget)
     columns /= 2;

@@ -89,7 +89,8 @@ class Product {
 // Every float weight of a graph. Ops that do the same with equal weights, as the steps of an RNN do, share a product.
 class Products : public std::vector<Product> {
  public:
-  // The blocks are as long as half of `max_memory` allows, or with 0 a quarter of the weights' size.
+  // The blocks are as long as half of `max_memory` allows, or with 0 an eighth of the weights' size, and at least 512
+  // MiB.
   Products(const Graph& graph, Detail detail, int64_t max_memory);
 
   std::optional<size_t> index_for(NodeId node) const { return by_node_[index_of(node)]; }

@@ -62,13 +62,25 @@ SessionOptions session_options(const Samples& samples, Precision precision) {
   return options;
 }
 
+// Packed, all the weights of a large model would double its memory.
+int64_t most_packed_bytes(const Graph& graph, int64_t max_memory) {
+  constexpr int64_t kLeastBudget = int64_t{384} << 20;
+  int64_t weights = 0;
+  for (size_t index = 0; index < graph.value_count(); ++index) {
+    if (const Tensor* constant = graph.constant(static_cast<ValueId>(index))) weights += constant->data.size();
+  }
+  const int64_t budget = std::max(kLeastBudget, weights / 8);
+  return max_memory > 0 ? std::min(budget, max_memory / 4) : budget;
+}
+
 }  // namespace
 
 struct Runner::Loaded {
   Loaded(LoweredGraph graph, const SessionOptions& options, Use use)
       : lowered(std::move(graph)),
         interpreter(lowered, options,
-                    use == Use::kWatching ? Interpreter::PrepareFor::kObserving : Interpreter::PrepareFor::kSpeed) {}
+                    use == Use::kWatching ? Interpreter::PrepareFor::kObserving : Interpreter::PrepareFor::kSpeed,
+                    most_packed_bytes(lowered.graph, options.max_memory)) {}
 
   LoweredGraph lowered;
   Interpreter interpreter;

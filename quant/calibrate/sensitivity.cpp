@@ -38,17 +38,22 @@ class Prober {
     int64_t bytes = 1;
     for (const Product& product : calibration.products()) bytes += product.weight().type.bytes();
     threads_ = static_cast<int>(std::clamp<int64_t>(kMostBytesInFlight / bytes, 1, calibration.threads()));
+    if (bytes > kMostBytesInFlight / 2) first_pieces_of_weights_ = 2 * kWays;
   }
 
+  // A run holds a float copy of the weights that it rounds, so a large model's are never rounded all at once.
+  size_t first_pieces_of_weights() const { return first_pieces_of_weights_; }
+
   // The noise of each source.
-  std::vector<Noise> attribute(const std::vector<Source>& sources, const Round& round, size_t most_runs) const {
+  std::vector<Noise> attribute(const std::vector<Source>& sources, const Round& round, size_t most_runs,
+                               size_t first_pieces = 1) const {
     if (sources.empty()) return {};
-    std::vector<Stretch> stretches = measured({{sources, {}}}, round);
-    for (size_t runs = 1; runs < most_runs;) {
+    std::vector<Stretch> stretches = measured(split(sources, first_pieces), round);
+    for (size_t runs = stretches.size(); runs < most_runs;) {
       const auto worst = std::ranges::max_element(
           stretches, {}, [](const Stretch& each) { return each.sources.size() > 1 ? each.noise.max() : 0; });
       if (worst->sources.size() == 1 || worst->noise.max() < kShareThatMatters * budget_) break;
-      const std::vector<Stretch> pieces = measured(split(worst->sources), round);
+      const std::vector<Stretch> pieces = measured(split(worst->sources, kWays), round);
       runs += pieces.size();
       stretches.insert(stretches.erase(worst), pieces.begin(), pieces.end());
     }
@@ -68,9 +73,9 @@ class Prober {
   };
 
   // Into pieces of about equal guessed amplitude, so that a suspect soon stands alone.
-  static std::vector<Stretch> split(std::span<const Source> sources) {
+  static std::vector<Stretch> split(std::span<const Source> sources, size_t most_ways) {
     std::vector<Stretch> pieces;
-    for (size_t ways = std::min(kWays, sources.size()); ways > 0; --ways) {
+    for (size_t ways = std::min(most_ways, sources.size()); ways > 0; --ways) {
       double total = 0;
       for (const Source& source : sources) total += std::sqrt(source.guess);
       size_t count = 1;
@@ -100,6 +105,7 @@ class Prober {
   double budget_;
   const std::function<void()>& on_run_;
   int threads_ = 1;
+  size_t first_pieces_of_weights_ = 1;
 };
 
 // Under the encoding or, with none, to fp16.
@@ -191,7 +197,8 @@ void measure_weights(Calibration& calibration, const Scheme& scheme, const Probe
     if (std::ranges::any_of(layers[layer].nodes, has_weight)) sources.push_back({layer, 1});
   }
   const auto round = [&](Graph& graph, LayerId layer) { take_constants(graph, encoded, layers[layer].nodes, true); };
-  const std::vector<Noise> noises = prober.attribute(sources, round, kMostRunsOtherwise);
+  const std::vector<Noise> noises =
+      prober.attribute(sources, round, kMostRunsOtherwise, prober.first_pieces_of_weights());
   for (size_t i = 0; i < sources.size(); ++i) result.weights[sources[i].layer] = noises[i];
 }
 

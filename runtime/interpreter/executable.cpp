@@ -48,8 +48,10 @@ struct Executable::Memory {
   }
 };
 
-Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse)
+Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse,
+                       int64_t most_packed_bytes)
     : graph_(lowered.graph),
+      host_(host),
       schedule_(make_schedule(lowered, options.precision, fuse)),
       node_kernels_(graph_.node_count()) {
   check_memory(graph_, schedule_.arena_bytes, options.max_memory);
@@ -61,16 +63,25 @@ Executable::Executable(const LoweredGraph& lowered, const SessionOptions& option
     } catch (const Error& error) {
       fail("{}: {}", describe(graph_.node(step.nodes.back())), error.what());
     }
-    if (step.kind == Step::Kind::kNode) node_kernels_[index_of(step.nodes[0])] = kernels_.back().get();
-    if (!kernels_.back()) continue;
-    for (const std::span<const std::byte> weights : kernels_.back()->packed_weights()) {
-      if (!packed.insert(weights.data()).second) continue;
-      packed_bytes += std::ssize(weights);
-      check_memory(graph_, schedule_.arena_bytes + packed_bytes, options.max_memory);
-    }
-    scratch_bytes_ = std::max(scratch_bytes_, kernels_.back()->scratch_bytes());
+    is_prepared_in_each_run_.push_back(false);
+    std::unique_ptr<kernels::Kernel>& kernel = kernels_.back();
+    if (!kernel) continue;
+    scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
     const Node& node = graph_.node(step.nodes.back());
-    shareable_work_ += shareable_work(*kernels_.back(), node.op, graph_.signature(node));
+    shareable_work_ += shareable_work(*kernel, node.op, graph_.signature(node));
+
+    int64_t more = 0;
+    for (const std::span<const std::byte> weights : kernel->packed_weights())
+      more += packed.contains(weights.data()) ? 0 : std::ssize(weights);
+    check_memory(graph_, schedule_.arena_bytes + packed_bytes + more, options.max_memory);
+    if (packed_bytes + more > most_packed_bytes) {
+      kernel.reset();
+      is_prepared_in_each_run_.back() = true;
+      continue;
+    }
+    for (const std::span<const std::byte> weights : kernel->packed_weights()) packed.insert(weights.data());
+    packed_bytes += more;
+    if (step.kind == Step::Kind::kNode) node_kernels_[index_of(step.nodes[0])] = kernel.get();
   }
   check_memory(graph_, schedule_.arena_bytes + packed_bytes + host.threads * scratch_bytes_, options.max_memory);
 }
@@ -130,7 +141,8 @@ void Executable::run_steps(const Memory& memory, Workspace& workspace, const Obs
   const std::vector<Storage>& storages = schedule_.storages;
   for (size_t index = 0; index < kernels_.size(); ++index) {
     const Step& step = schedule_.steps[index];
-    if (const kernels::Kernel* kernel = kernels_[index].get()) {
+    const std::unique_ptr<kernels::Kernel> made_now = is_prepared_in_each_run_[index] ? prepare(step, host_) : nullptr;
+    if (const kernels::Kernel* kernel = made_now ? made_now.get() : kernels_[index].get()) {
       workspace.inputs.clear();
       workspace.outputs.clear();
       for (const size_t input : step.inputs) workspace.inputs.push_back(memory.to_read(storages[input]));

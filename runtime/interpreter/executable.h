@@ -24,7 +24,8 @@ struct Workspace {
 // A schedule with a kernel for each step.
 class Executable {
  public:
-  Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse);
+  Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse,
+             int64_t most_packed_bytes);
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
                           std::vector<StepProfile>* profile) const;
@@ -40,7 +41,9 @@ class Executable {
   std::unique_ptr<kernels::Kernel> prepare(const Step& step, const kernels::Host& host) const;
 
   const Graph& graph_;
+  kernels::Host host_;
   Schedule schedule_;
+  std::vector<bool> is_prepared_in_each_run_;  // By step.
   std::vector<std::unique_ptr<kernels::Kernel>> kernels_;
   std::vector<const kernels::Kernel*> node_kernels_;
   int64_t scratch_bytes_ = 0;

@@ -64,8 +64,12 @@ bool are_own_inputs(const Graph& graph, const Node& node, std::span<const Tensor
 }  // namespace
 
 struct Interpreter::State {
-  State(const LoweredGraph& graph, const SessionOptions& given)
-      : lowered(graph), options(given), host(host_for(given)), in_half(graph.graph.node_count()) {
+  State(const LoweredGraph& graph, const SessionOptions& given, int64_t most_packed)
+      : lowered(graph),
+        options(given),
+        most_packed_bytes(most_packed),
+        host(host_for(given)),
+        in_half(graph.graph.node_count()) {
     for (const Partition& partition : lowered.partitions) {
       for (const PlacedNode& node : partition.nodes) {
         in_half[index_of(node.id)] = options.precision == Precision::kFp16 && partition.device == Device::kNpu;
@@ -78,7 +82,7 @@ struct Interpreter::State {
     const bool fuse = purpose == PrepareFor::kSpeed && host.microkernels != nullptr;
     const std::lock_guard lock(mutex);
     std::unique_ptr<const Executable>& prepared = programs[fuse ? 1 : 0];
-    if (!prepared) prepared = std::make_unique<Executable>(lowered, options, host, fuse);
+    if (!prepared) prepared = std::make_unique<Executable>(lowered, options, host, fuse, most_packed_bytes);
     return *prepared;
   }
 
@@ -106,6 +110,7 @@ struct Interpreter::State {
 
   const LoweredGraph& lowered;
   SessionOptions options;
+  int64_t most_packed_bytes;
   kernels::Host host;
   std::vector<bool> in_half;
 
@@ -114,8 +119,9 @@ struct Interpreter::State {
   std::list<Workspace> idle;
 };
 
-Interpreter::Interpreter(const LoweredGraph& lowered, const SessionOptions& options, PrepareFor purpose)
-    : state_(std::make_unique<State>(lowered, options)) {
+Interpreter::Interpreter(const LoweredGraph& lowered, const SessionOptions& options, PrepareFor purpose,
+                         int64_t most_packed_bytes)
+    : state_(std::make_unique<State>(lowered, options, most_packed_bytes)) {
   state_->program(purpose);
 }
 

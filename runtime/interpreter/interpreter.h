@@ -31,9 +31,9 @@ class Interpreter final : public Executor {
   // load is prepared when first needed. The results are the same.
   enum class PrepareFor : uint8_t { kSpeed, kObserving };
 
-  // The graph must outlive the interpreter, unchanged.
+  // The graph must outlive the interpreter, unchanged. Weights past `most_packed_bytes` are packed anew in each run.
   explicit Interpreter(const LoweredGraph& lowered, const SessionOptions& options = {},
-                       PrepareFor purpose = PrepareFor::kSpeed);
+                       PrepareFor purpose = PrepareFor::kSpeed, int64_t most_packed_bytes = INT64_MAX);
   Interpreter(Interpreter&&) noexcept;
   Interpreter& operator=(Interpreter&&) noexcept;
   ~Interpreter() override;
