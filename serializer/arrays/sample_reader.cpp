@@ -124,9 +124,13 @@ std::vector<std::string> SampleReader::warnings() const {
     const NamedType& input = interfaces_[first_graph_].inputs[i];
     const std::optional<Tensor>& value = unvaried_[i];
     if (!value || input.is_state || input.type.elements() == 0) continue;
-    warnings.push_back(fmt::format(
-        "the input {} never varies: it is {} in all {} samples; if it is state, add --state OUTPUT={}",
-        quote(input.name), is_all_zero(*value) ? "zero" : "the same", samples_read_, shell_quote(input.name)));
+    const bool could_be_fed = std::ranges::any_of(interfaces_[first_graph_].outputs, [&](const NamedType& output) {
+      return output.type.elements() == input.type.elements();
+    });
+    warnings.push_back(
+        fmt::format("the input {} never varies: it is {} in all {} samples{}", quote(input.name),
+                    is_all_zero(*value) ? "zero" : "the same", samples_read_,
+                    could_be_fed ? "; if it is state, add --state OUTPUT=" + shell_quote(input.name) : ""));
   }
   return warnings;
 }

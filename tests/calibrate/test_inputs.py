@@ -11,7 +11,7 @@ from tests.calibrate.bench import convnet, sqnr
 
 
 def first_only(name, shape):
-    return np.random.default_rng(0).standard_normal(shape) * (name == "x0")
+    return np.random.default_rng(0).standard_normal(shape) if name == "x0" else np.zeros(shape)
 
 
 def decayed(net, state, x):
@@ -48,7 +48,10 @@ def test_a_zero_input_that_no_output_could_feed_is_no_state(bench):
         x, offset = net.input(4, 16), net.input(1, 16)
         return net.op("Add", x, offset)
 
-    assert bench(build, first_only).quantize().said("found-state") == []
+    result = bench(build, first_only).quantize()
+
+    assert result.said("found-state") == []
+    assert result.said("data") == ["the input 'x1' never varies: it is zero in all 16 samples"]
 
 
 def with_open_axes(b, **axes):
