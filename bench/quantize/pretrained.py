@@ -30,7 +30,7 @@ from bench.frontend.pretrained import export
 from bench.models.check import sqnr
 from bench.models.make_applications import Feeds
 from bench.npz import save_npz
-from tests.acceptance.command import DEFAULT_NPUC, call
+from tests.acceptance.command import DEFAULT_NPUC, call, run
 from tests.acceptance.net import Arrays, session_for
 
 SCHEMES = {"8a8w": QuantType.QUInt8, "16a8w": QuantType.QUInt16}
@@ -127,20 +127,30 @@ def first_output(model: Path, samples: list[Arrays]) -> Arrays:
     return {"first": np.stack([session.run(None, feeds)[0] for feeds in samples])}
 
 
+def in_fp16(npuc: Path, model: Path, samples: list[Arrays]) -> Arrays:
+    """The first output from npuc's interpreter, which holds float ops as HTP does."""
+    context, inputs = model.with_suffix(".npuc"), model.with_suffix(".npz")
+    save_npz(inputs, {key: np.stack([feeds[key] for feeds in samples]) for key in samples[0]})
+    call(npuc, "compile", model, "-o", context)
+    return {"first": next(iter(run(npuc, context, inputs, "--precision", "fp16").values()))}
+
+
 def row_for(npuc: Path, name: str, folder: Path, flags: list[str]) -> str:
     source, calibration = folder / f"{name}.onnx", folder / f"{name}.npz"
     seen, unseen = MODELS[name](source)
     save_npz(calibration, {key: np.stack([feeds[key] for feeds in seen]) for key in seen[0]})
-    expected, figures = first_output(source, unseen), []
+    expected, automatic = first_output(source, unseen), folder / f"{name}.auto.onnx"
+    recipe = "quantize", source, "--calibration", calibration, *flags
+    work = json.loads(call(npuc, *recipe, "-o", automatic, "--json", timeout=3600))["multiply_adds"]
+    share = (work.get("8a8w", 0) + work.get("16a8w", 0)) / sum(work.values())
+    cells = [f"{sqnr(expected, in_fp16(npuc, automatic, unseen)):.1f}", f"{share:.0%}"]
     for scheme in SCHEMES:
         theirs, ours = folder / f"{name}.{scheme}.theirs.onnx", folder / f"{name}.{scheme}.ours.onnx"
         if not theirs.exists():
             quantize_with_onnx_runtime(source, theirs, seen, scheme)
-        call(
-            npuc, "quantize", source, "--calibration", calibration, "--scheme", scheme, "-o", ours, *flags, timeout=3600
-        )
-        figures += [sqnr(expected, first_output(model, unseen)) for model in (ours, theirs)]
-    return f"| {name} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |"
+        call(npuc, *recipe, "--scheme", scheme, "-o", ours, timeout=3600)
+        cells += [f"{sqnr(expected, each):.1f}" for each in (in_fp16(npuc, ours, unseen), first_output(theirs, unseen))]
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -153,7 +163,12 @@ def main() -> None:
     args.folder.mkdir(parents=True, exist_ok=True)
     torch.set_grad_enabled(False)
     logging.disable(logging.WARNING)
-    print("| Model | 8a8w, npuc | 8a8w, ONNX Runtime | 16a8w, npuc | 16a8w, ONNX Runtime |\n|---|---|---|---|---|")
+    columns = [
+        "auto",
+        "On 8-bit weights",
+        *(f"{scheme}, {by}" for scheme in SCHEMES for by in ("npuc", "ONNX Runtime")),
+    ]
+    print(f"| Model | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name in args.names:
         print(row_for(args.npuc, name, args.folder, args.flags.split()), flush=True)
 
