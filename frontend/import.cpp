@@ -291,6 +291,10 @@ std::vector<frontend::ValueInfo> OnnxModel::inputs() const { return frontend::re
 
 std::vector<std::string> OnnxModel::files() const { return model_->files; }
 
+void OnnxModel::write(OutputFiles& files, const std::string& path) const {
+  frontend::write_model(*model_, files, path);
+}
+
 void OnnxModel::write_rest(const ImportOptions& options, OutputFiles& files, const std::string& path) const {
   frontend::write_model(frontend::rest_of(*model_, options), files, path);
 }

@@ -48,6 +48,9 @@ class OnnxModel {
   // The model and its external data.
   std::vector<std::string> files() const;
 
+  // As it was read.
+  void write(OutputFiles& files, const std::string& path) const;
+
   // Writes, as ONNX, the nodes that `from` and `to` cut off.
   void write_rest(const ImportOptions& options, OutputFiles& files, const std::string& path) const;
 

@@ -7,6 +7,7 @@ namespace npuc::cli {
 
 Command compile_command();
 Command check_command();
+Command estimate_command();
 Command quantize_command();
 Command run_command();
 Command validate_command();

@@ -10,6 +10,7 @@
 #include "api/cli/terminal.h"
 #include "core/support/error.h"
 #include "core/support/output_files.h"
+#include "npuc/estimate.h"
 
 namespace npuc::cli {
 namespace {
@@ -21,12 +22,20 @@ struct Arguments {
   QuantizeArguments quantize;
   DeviceArguments device;
   bool must_write = false;
+  bool estimates = false;
   bool verbose = false;
   bool json = false;
 };
 
+std::string estimate_report(const Compilation& compilation, const Arguments& arguments) {
+  const Estimate found = estimate(compilation);
+  if (arguments.json) return with_member(compilation.to_json(), "estimate", found.to_json());
+  return compilation.to_text(arguments.verbose) + "\n" + found.to_text();
+}
+
 // Gives the report.
 std::string write_files(const Compilation& compilation, const Arguments& arguments) {
+  if (arguments.estimates) return estimate_report(compilation, arguments);
   if (arguments.device.path.empty()) {
     compilation.save(arguments.paths);
     return arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose);
@@ -62,6 +71,7 @@ int run(const Arguments& arguments) {
     fail_usage("--output is required, unless there is --emit-device");
   device.require_consistent();
   if (!device.path.empty()) require_device_tools(arguments.options.target);
+  if (arguments.estimates || arguments.options.tune) require_estimator();
   OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest, device.path});
   const SourceModel source = SourceModel::load(arguments.model);
   if (arguments.quantize.asks_to_quantize()) return quantize_and_compile(source, arguments);
@@ -71,7 +81,7 @@ int run(const Arguments& arguments) {
   return 0;
 }
 
-// What `compile` and `check` share.
+// What `compile`, `check` and `estimate` share.
 void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments) {
   CompileOptions& options = arguments->options;
   command.argument("MODEL", arguments->model, "An ONNX model, float or quantized.");
@@ -81,6 +91,8 @@ void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments)
   command.option("--channels-last", "NAME", options.channels_last, "This input or output is NHWC. A glob. Repeatable.");
   command.flag("--int32-io", options.int32_io, "int64 inputs and outputs are int32.");
   command.flag("--keep-io-copies", options.keep_io_copies, "Keep the copies that read an input or write an output.");
+  command.flag("--tune", options.tune,
+               "Try variants of the graph that ships, and keep the one with the least estimate.");
   add_pass_options(command, options.verify, options.disabled_passes, options.dump_ir);
   command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
   command.flag("--json", arguments->json, "Print every decision as JSON.");
@@ -114,6 +126,16 @@ Command check_command() {
                   .summary = "Say what compiling would do, and write nothing.",
                   .examples = {"npuc check model.onnx", "npuc check model.onnx --target v68 --strict --json"}};
   add_analysis(command, std::make_shared<Arguments>());
+  return command;
+}
+
+Command estimate_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command{.name = "estimate",
+                  .summary = "Give Qualcomm's estimate of the NPU's cycles, before npuc and after.",
+                  .examples = {"npuc estimate model.onnx", "npuc estimate model.onnx --target SM8650 --tune --json"}};
+  arguments->estimates = true;
+  add_analysis(command, arguments);
   return command;
 }
 

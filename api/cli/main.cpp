@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
         {
             compile_command(),
             check_command(),
+            estimate_command(),
             quantize_command(),
             run_command(),
             validate_command(),

@@ -16,6 +16,7 @@ struct Compilation::State {
   bool is_strict = false;
   CompiledModel model;
   std::vector<Decision> decisions;
+  std::vector<Graph> plain;   // For each entry, the graph before the speed passes.
   int finalization_mode = 0;  // For Qualcomm's compiler.
 };
 

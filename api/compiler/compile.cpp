@@ -6,6 +6,7 @@
 #include "api/compiler/compile_report.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/outcome.h"
+#include "api/compiler/tune.h"
 #include "api/data/samples.h"
 #include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
@@ -69,6 +70,8 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
   std::vector<ImportOptions> variants = import_variants(source, options);
   Program program{std::string(pipeline.target.name)};
   Report report;
+  std::vector<Graph> plain;
+  std::deque<Pipeline> pipelines;
   for (const ImportOptions& variant : variants) {
     Report remarks;
     Graph graph = import_graph(source, variant, remarks);
@@ -79,15 +82,23 @@ Compilation compile(const SourceModel& source, const CompileOptions& options) {
       if (!options.dump_ir.empty())
         pipeline.dump_folder = fmt::format("{}/graph{}", options.dump_ir, program.entries.size());
     }
-    const Entry& entry = program.entries.emplace_back(Pipeline(pipeline).compile(std::move(graph), remarks));
+    const Entry& entry =
+        program.entries.emplace_back(pipelines.emplace_back(pipeline).compile_plainly(std::move(graph), remarks));
+    plain.push_back(entry.shipped);
     ports_of(entry.host.graph, program.state);  // Refuses a pair that does not fit.
     report.insert(report.end(), remarks.begin(), remarks.end());
   }
-  std::vector<Decision> decisions = to_decisions(report);
-  if (options.strict) require_no_fallback(decisions);
+  if (options.strict) require_no_fallback(to_decisions(report));
+
+  const Tuning tuning = options.tune ? tune(plain, pipeline, report) : Tuning{};
+  tuning.apply(pipeline);
+  for (size_t entry = 0; entry < plain.size(); ++entry) {
+    tuning.apply(pipelines[entry].options());
+    program.entries[entry].shipped = pipelines[entry].speed_up(plain[entry], report);
+  }
   CompiledModel model = make_compiled_model(std::move(program), pipeline.files_read);
-  return CompilationAccess::make(
-      {source, std::move(variants), std::move(pipeline), options.strict, std::move(model), std::move(decisions)});
+  return CompilationAccess::make({source, std::move(variants), std::move(pipeline), options.strict, std::move(model),
+                                  to_decisions(report), std::move(plain), tuning.finalization_mode});
 }
 
 std::vector<TargetInfo> targets() {

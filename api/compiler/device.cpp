@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <functional>
 
 #include "api/compiler/check_samples.h"
 #include "api/compiler/compilation.h"
@@ -93,21 +94,33 @@ class DeviceWriter {
       return pipeline.legalize_again(std::move(graph), ignored);
     };
     device::CheckedFile checked =
-        device::check_and_mend(program_.entries[entry].shipped, samples_for(entry),
+        device::check_and_mend(state_.plain[entry], samples_for(entry),
                                {.settings = settings_,
                                 .seconds = options_.check_seconds / static_cast<double>(program_.entries.size()),
                                 .max_memory = options_.max_memory,
                                 .allows_cpu = !state_.is_strict,
                                 .legalize = legalize,
+                                .speed_up = std::bind_front(&DeviceWriter::speed_up, this),
                                 .on_fault = [this](const device::Trial& trial) { write_fault(trial); },
                                 .on_wait = [this] { tell_progress(); }});
     if (!checked.mends.empty()) {
       Report told_already;
-      program_.entries[entry] = pipeline.adopt(std::move(checked.graph), told_already);
+      state_.plain[entry] = checked.plain;
+      program_.entries[entry] = {pipeline.adopt(std::move(checked.plain), told_already).host, std::move(checked.graph)};
       mends_.insert(mends_.end(), checked.mends.begin(), checked.mends.end());
     }
     summarize(checked, entry == 0);
     return std::move(checked.file);
+  }
+
+  Graph speed_up(Graph plain, const std::vector<std::string>& left_out, Report& rewrites) const {
+    Pipeline pipeline(state_.pipeline);
+    pipeline.options().verify = false;
+    std::ranges::copy(left_out, std::back_inserter(pipeline.options().disabled_passes));
+    Graph shipped = pipeline.speed_up(std::move(plain), rewrites);
+    const std::vector<std::string> passes = speed_passes();
+    std::erase_if(rewrites, [&](const Remark& remark) { return std::ranges::count(passes, remark.topic) == 0; });
+    return shipped;
   }
 
   void summarize(const device::CheckedFile& checked, bool is_first) {

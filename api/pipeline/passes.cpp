@@ -254,7 +254,10 @@ void Passes::place(Graph& graph) {
 void Passes::speed_up(Graph& graph) {
   const Target& target = options_.target;
   const auto fold_time = [&](Graph& current, Report& report) {
-    return speed::time_into_rows(current, report, target, options_.rows);
+    return speed::time_into_rows(current, report, target, options_.speed.rows);
+  };
+  const auto split_heads = [&](speed::Draft& draft, const Node& node) {
+    return speed::split_heads(draft, node, options_.speed.splits_all_heads);
   };
   const List speed = {
       speed::speed_pass("integer-norms", speed::integer_norm, target),
@@ -263,6 +266,7 @@ void Passes::speed_up(Graph& graph) {
       speed::speed_pass("group-queries", speed::group_queries, target),
       speed::speed_pass("keep-queries-grouped", speed::keep_queries_grouped, target),
       speed::speed_pass("keys-first", speed::put_keys_first, target),
+      speed::speed_pass("split-heads", split_heads, target),
       {"time-into-rows", fold_time},
       speed::speed_pass("elu-channels-last", speed::elu_channels_last, target),
   };

@@ -13,6 +13,12 @@ namespace calibrate {
 struct Preparation;
 }
 
+// What tuning may choose in place of the speed passes' own rules.
+struct SpeedChoices {
+  int64_t rows = 0;  // That time is folded into. With 0, each stack gets what suits it.
+  bool splits_all_heads = false;
+};
+
 struct PassOptions {
   Target target;
   std::vector<std::string> channels_last;  // Globs over the inputs and outputs.
@@ -20,7 +26,7 @@ struct PassOptions {
   bool quantize_io = false;
   bool keep_io_copies = false;
   bool encodes_biases = false;  // Float biases are the quantizer's own, so giving them int32 is no repair to report.
-  int64_t rows = 0;             // That time is folded into. With 0, each stack gets what suits it.
+  SpeedChoices speed;
 };
 
 class Passes {

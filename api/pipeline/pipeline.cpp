@@ -57,6 +57,12 @@ Pipeline::Pipeline(PipelineOptions options) : options_(std::move(options)) {
 }
 
 Entry Pipeline::compile(Graph graph, Report& report) {
+  Entry entry = compile_plainly(std::move(graph), report);
+  entry.shipped = speed_up(std::move(entry.shipped), report);
+  return entry;
+}
+
+Entry Pipeline::compile_plainly(Graph graph, Report& report) {
   graph.compact();
   dump("import", graph);
   run_watched(graph, for_compiler(), report, [](Passes& passes, Graph& current) {
@@ -65,9 +71,14 @@ Entry Pipeline::compile(Graph graph, Report& report) {
     passes.place(current);
   });
   Entry entry = adopt(std::move(graph), report);
-  run_watched(entry.shipped, for_compiler(), report, [](Passes& passes, Graph& current) { passes.speed_up(current); });
   name_values(entry.shipped);
   return entry;
+}
+
+Graph Pipeline::speed_up(Graph plain, Report& report) {
+  run_watched(plain, for_compiler(), report, [](Passes& passes, Graph& current) { passes.speed_up(current); });
+  name_values(plain);
+  return plain;
 }
 
 Entry Pipeline::adopt(Graph shipped, Report& report) {
@@ -125,7 +136,7 @@ PassOptions Pipeline::for_compiler() const {
           .int32_io = options_.int32_io,
           .quantize_io = options_.quantize_io,
           .keep_io_copies = options_.keep_io_copies,
-          .rows = options_.rows};
+          .speed = options_.speed};
 }
 
 // The edges are for compile() to change.

@@ -21,7 +21,7 @@ struct PipelineOptions {
   std::string dump_folder;              // Gets the graph as text after each pass that changed it.
   std::vector<std::string> files_read;  // No dump may replace one.
   int64_t max_memory = 0;
-  int64_t rows = 0;  // As in PassOptions.
+  SpeedChoices speed;
 };
 
 // Runs stretches of the pass list, under --disable-pass, --verify and --dump-ir.
@@ -32,6 +32,12 @@ class Pipeline final : public calibrate::Stages {
 
   // Takes an imported graph through every stage.
   Entry compile(Graph graph, Report& report);
+
+  // The same but for the speed passes: the entry holds the plain graph.
+  Entry compile_plainly(Graph graph, Report& report);
+
+  // The graph that ships. What the speed passes leave alone keeps its names.
+  Graph speed_up(Graph plain, Report& report);
 
   // The entry for a graph that has been placed, and is to ship as it is.
   Entry adopt(Graph shipped, Report& report);
@@ -45,6 +51,7 @@ class Pipeline final : public calibrate::Stages {
   LoweredGraph lower_trial(Graph finished, Report& report) const override;
 
   const PipelineOptions& options() const { return options_; }
+  PipelineOptions& options() { return options_; }
 
  private:
   using Stretch = std::function<void(Passes&, Graph&)>;

@@ -18,6 +18,7 @@ std::optional<Faster> elu_channels_last(Draft& draft, const Node& node);
 std::optional<Faster> integer_norm(Draft& draft, const Node& node);
 std::optional<Faster> group_queries(Draft& draft, const Node& node);
 std::optional<Faster> keep_queries_grouped(Draft& draft, const Node& node);
+std::optional<Faster> split_heads(Draft& draft, const Node& node, bool always);  // Or only where that is known to gain.
 std::optional<Faster> put_keys_first(Draft& draft, const Node& node);
 
 // The same before the repair that makes a 16-bit second operand symmetric, so that it falls on the queries.

@@ -55,38 +55,8 @@ const std::string* binary_name(const OnnxNode& node) {
   return attribute_of<std::string>(node, "ep_cache_context");
 }
 
-// About ten times what the compiler takes when all is well.
-double seconds_to_compile(const Graph& graph) {
-  double megabytes = static_cast<double>(activation_bytes(graph)) / 1e6;
-  for (size_t index = 0; index < graph.value_count(); ++index) {
-    if (const Tensor* constant = graph.constant(static_cast<ValueId>(index)))
-      megabytes += static_cast<double>(constant->data.size()) / 1e6;
-  }
-  return 10 + 0.25 * static_cast<double>(graph.node_count()) + megabytes;
-}
-
 ValueInfo declared(const Graph& graph, const std::string& name, ValueId value) {
   return ValueInfo::of(name, frontend::element_type_of(graph.type(value).dtype), graph.shape(value));
-}
-
-// The provider refuses a partition that only quantizes or dequantizes, and one that ONNX Runtime folds into constants.
-// Those are left to the CPU.
-std::vector<Partition> device_partitions(const Graph& graph) {
-  std::vector<bool> varies(graph.value_count());
-  for (const Port& port : graph.inputs()) varies[index_of(port.value)] = true;
-  std::vector<Partition> partitions = partition(graph);
-  for (Partition& each : partitions) {
-    bool has_work = false;
-    for (const PlacedNode& placed : each.nodes) {
-      const Node& node = graph.node(placed.id);
-      if (std::ranges::none_of(node.inputs, [&](ValueId input) { return varies[index_of(input)]; })) continue;
-      for (const ValueId output : node.outputs) varies[index_of(output)] = true;
-      if (!node.op.is<ops::Convert>() || (graph.encoding(node.input()) && graph.encoding(node.output())))
-        has_work = true;
-    }
-    if (!has_work) each.device = Device::kCpu;
-  }
-  return partitions;
 }
 
 // Joins the partitions' models into one. Only the names of the tensors between them mean the same in each.
@@ -219,6 +189,26 @@ std::vector<std::string> DeviceFile::cpu_nodes() const {
   return names;
 }
 
+// The provider refuses a partition that only quantizes or dequantizes, and one that ONNX Runtime folds into constants.
+// Those are left to the CPU.
+std::vector<Partition> device_partitions(const Graph& graph) {
+  std::vector<bool> varies(graph.value_count());
+  for (const Port& port : graph.inputs()) varies[index_of(port.value)] = true;
+  std::vector<Partition> partitions = partition(graph);
+  for (Partition& each : partitions) {
+    bool has_work = false;
+    for (const PlacedNode& placed : each.nodes) {
+      const Node& node = graph.node(placed.id);
+      if (std::ranges::none_of(node.inputs, [&](ValueId input) { return varies[index_of(input)]; })) continue;
+      for (const ValueId output : node.outputs) varies[index_of(output)] = true;
+      if (!node.op.is<ops::Convert>() || (graph.encoding(node.input()) && graph.encoding(node.output())))
+        has_work = true;
+    }
+    if (!has_work) each.device = Device::kCpu;
+  }
+  return partitions;
+}
+
 int64_t count_contexts(const Graph& shipped) {
   return std::ranges::count(device_partitions(shipped), Device::kNpu, &Partition::device);
 }
@@ -232,6 +222,15 @@ const Target& find_soc(std::string_view name) {
   }
   fail_usage("a device binary is for one SoC, not for {}; compile with one of these as target: {}", target.name,
              join(socs));
+}
+
+double seconds_to_compile(const Graph& graph) {
+  double megabytes = static_cast<double>(activation_bytes(graph)) / 1e6;
+  for (size_t index = 0; index < graph.value_count(); ++index) {
+    if (const Tensor* constant = graph.constant(static_cast<ValueId>(index)))
+      megabytes += static_cast<double>(constant->data.size()) / 1e6;
+  }
+  return 10 + 0.25 * static_cast<double>(graph.node_count()) + megabytes;
 }
 
 DeviceFile compile_for_device(const Graph& shipped, const HtpSettings& settings, OnnxRuntime& runtime) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/ir/program.h"
 #include "core/support/output_files.h"
 #include "frontend/file/model.h"
 #include "runtime/executors/onnx_runtime.h"
@@ -38,6 +39,12 @@ const Target& find_soc(std::string_view name);
 
 // The EPContext nodes that its device file will have.
 int64_t count_contexts(const Graph& shipped);
+
+// The graph's partitions, each on the device that it has in the device file.
+std::vector<Partition> device_partitions(const Graph& graph);
+
+// A limit: about ten times what Qualcomm's compiler takes when all is well.
+double seconds_to_compile(const Graph& graph);
 
 // Compiles each NPU partition alone, with no fallback, so that the device runs each node where npuc placed it. The
 // graph has been placed and named.

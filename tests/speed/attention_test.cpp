@@ -1,3 +1,4 @@
+#include "core/ir/ops/conversion.h"
 #include "core/ir/ops/indexing.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/reduction.h"
@@ -54,6 +55,69 @@ TEST(GroupQueries, MasksFollowTheQueries) {
   EXPECT_EQ(softmax_shape(grouped_attention(Copy::kExpand, {5, kKeys})), (Shape{1, 2, 15, kKeys}));
   EXPECT_EQ(softmax_shape(grouped_attention(Copy::kExpand, {6, 5, kKeys})), (Shape{1, 2, 15, kKeys}));
   EXPECT_EQ(softmax_shape(grouped_attention(Copy::kExpand, {6, 1, kKeys})), (Shape{1, 6, 5, kKeys}));
+}
+
+// The ways in which exporters part [batch, tokens, 3 x heads x channels] into queries, keys and values by head.
+enum class Parting : uint8_t { kSliceFirst, kPacked, kRankThree, kInterleaved };
+
+struct Heads {
+  Parting parting = Parting::kSliceFirst;
+  int64_t batch = 1;
+  Shape mask = {1};
+  bool is_mixed = false;
+
+  static constexpr int64_t kTokens = 16;
+  static constexpr int64_t kCount = 3;
+  static constexpr int64_t kChannels = 32;
+  static constexpr int64_t kWidth = kCount * kChannels;
+
+  ValueId part(GraphBuilder& b, ValueId x, int64_t which) const {
+    if (parting == Parting::kPacked) {
+      const ValueId all = b.transpose(b.reshape(x, {batch, kTokens, 3, kCount, kChannels}), {2, 0, 3, 1, 4});
+      return b.op(ops::Gather{0}, {all, b.integers({}, {which - 3})}, u8());
+    }
+    x = b.op(ops::Slice::along(b.graph.shape(x), 2, which * kWidth, (which + 1) * kWidth), {x}, u8());
+    if (parting == Parting::kRankThree) return b.transpose(b.reshape(x, {kTokens, kCount, kChannels}), {1, 0, 2});
+    if (parting == Parting::kInterleaved)
+      return b.transpose(b.reshape(x, {batch, kTokens, kChannels, kCount}), {0, 3, 1, 2});
+    return b.transpose(b.reshape(x, {batch, kTokens, kCount, kChannels}), {0, 2, 1, 3});
+  }
+
+  Outcome split(bool always) const {
+    GraphBuilder b;
+    const bool is_short = parting == Parting::kRankThree;
+    const ValueId x = b.input({batch, kTokens, 3 * kWidth}, u8());
+    const ValueId queries = b.binary(Binary::kMul, part(b, x, 0), b.constant({}, {0.2F}, u8()), u8(0.01F));
+    const ValueId keys = b.transpose(part(b, x, 1), is_short ? Ints{0, 2, 1} : kSwap);
+    ValueId scores = b.op(ops::MatMul{}, {queries, keys}, u8(0.05F));
+    scores = b.binary(Binary::kAdd, b.input(mask, u8()), scores, u8(0.05F));
+    if (is_mixed) scores = b.op(ops::Convert{}, {scores}, u16(2e-4F));
+    scores = b.op(ops::Softmax{is_short ? 2 : 3}, {scores}, is_mixed ? u16(1.0F / 65536, 0) : u8(1.0F / 256, 0));
+    const ValueId mixed = b.op(ops::MatMul{}, {scores, part(b, x, 2)}, is_mixed ? u16() : u8(0.01F));
+    const ValueId joined = b.transpose(mixed, is_short ? Ints{1, 0, 2} : Ints{0, 2, 1, 3});
+    return sped_up(b.finish({b.reshape(joined, {batch, kTokens, kWidth})}),
+                   [always](speed::Draft& draft, const Node& node) { return speed::split_heads(draft, node, always); });
+  }
+};
+
+TEST(SplitHeads, EachSpellingGivesAProductForEachHead) {
+  for (const Heads& heads : {Heads{Parting::kSliceFirst, 2}, Heads{Parting::kPacked, 2}, Heads{Parting::kPacked, 1},
+                             Heads{Parting::kRankThree, 1, {3, 16, 16}}}) {
+    const Outcome outcome = heads.split(true);
+    EXPECT_EQ(outcome.count("Softmax"), 3);
+    EXPECT_EQ(outcome.count("Transpose"), 3);  // The keys of each head.
+  }
+}
+
+TEST(SplitHeads, HeadsThatAreNoRunsOfChannelsStay) {
+  EXPECT_EQ(Heads{Parting::kInterleaved}.split(true).count("Softmax"), 1);
+}
+
+TEST(SplitHeads, SmallScoresOfOneWidthStayUnasked) { EXPECT_EQ(Heads{}.split(false).count("Softmax"), 1); }
+
+TEST(SplitHeads, MasksFollowTheQueriesIntoRows) {
+  for (const Shape& mask : {Shape{16}, Shape{16, 16}, Shape{3, 1, 16}, Shape{2, 1, 16, 16}, Shape{2, 3, 16, 1}})
+    EXPECT_EQ((Heads{Parting::kSliceFirst, 2, mask, true}.split(false).count("Softmax")), 3);
 }
 
 Graph scores_of(int64_t queries, const Encoding& query, const Encoding& key, const Encoding& score) {

@@ -56,11 +56,13 @@ std::vector<Stretch> choices_in(const Graph& stretch) {
 
 class Checker {
  public:
-  Checker(Graph shipped, std::vector<Tensors> samples, const CheckOptions& options)
+  Checker(Graph plain, std::vector<Tensors> samples, const CheckOptions& options)
       : options_(options),
         samples_(std::move(samples)),
         simulator_(options.settings, options.max_memory, options.on_wait),
-        result_{std::move(shipped)} {
+        speed_(options.speed_up),
+        result_{std::move(plain)} {
+    result_.graph = speed_.speed_up(result_.plain);
     const double each = seconds_to_simulate(result_.graph, result_.graph.sorted_nodes());
     while (samples_.size() > 1 && each * static_cast<double>(samples_.size()) > kSecondsForMoreSamples)
       samples_.pop_back();
@@ -71,20 +73,30 @@ class Checker {
     for (int round = 1;; ++round) {
       Tracer tracer(result_.graph, samples_, simulator_, simulator_.seconds_spent() + kTimeToTrace * options_.seconds);
       const std::vector<Fault> faults = find_faults(tracer);
-      if (faults.empty()) return std::move(result_);
+      if (faults.empty()) break;
 
-      Graph mended = result_.graph;
+      // Mends go into the plain graph, from which the host's is made too.
+      Graph mended = result_.plain;
+      const size_t known_mends = result_.mends.size();
       for (const Fault& fault : faults) {
         const Trial trial = tracer.trial_of(fault.nodes);
         if (options_.on_fault) options_.on_fault(trial);
         if (round == kMostRounds) refuse(fault, fmt::format("{} rounds of mending have not ended that", round));
-        mend(fault, trial, tracer, mended);
+        const Sources sources = sources_of(result_.graph, fault.nodes);
+        if (const std::optional<Stretch> twins = in_plain_graph(result_.graph, fault.nodes, result_.plain)) {
+          mend(fault, trial, tracer, mended, *twins);
+          speed_.note_mend(sources);
+        } else {
+          speed_.leave_out(sources, fault.symptom);
+        }
       }
-      mended = options_.legalize(std::move(mended));
-      if (count_contexts(mended) == 0)
+      if (result_.mends.size() > known_mends) result_.plain = options_.legalize(std::move(mended));
+      if (count_contexts(result_.plain) == 0)
         refuse(faults.back(), "only the CPU mends that, which leaves nothing for the NPU");
-      result_.graph = std::move(mended);
+      result_.graph = speed_.speed_up(result_.plain);
     }
+    std::ranges::copy(speed_.remarks(), std::back_inserter(result_.mends));
+    return std::move(result_);
   }
 
  private:
@@ -145,7 +157,7 @@ class Checker {
     return left;
   }
 
-  void mend(const Fault& fault, const Trial& trial, Tracer& tracer, Graph& mended) {
+  void mend(const Fault& fault, const Trial& trial, Tracer& tracer, Graph& mended, const Stretch& twins) {
     // A mend that held for the stretch alone and not in the whole graph is not tried again.
     size_t& next = next_mend_[sources_of(result_.graph, fault.nodes)];
     for (size_t index = std::min(next, all_mends().size() - 1); index < all_mends().size(); ++index) {
@@ -155,8 +167,12 @@ class Checker {
       for (const Stretch& choice : choices_in(trial.graph)) {
         if (!is_confirmed(mend, choice, trial, tracer)) continue;
         Stretch chosen;
-        for (const NodeId id : choice) chosen.push_back(fault.nodes[index_of(id)]);
-        mend.apply(mended, chosen, fault.symptom);
+        Stretch chosen_twins;
+        for (const NodeId id : choice) {
+          chosen.push_back(fault.nodes[index_of(id)]);
+          chosen_twins.push_back(twins[index_of(id)]);
+        }
+        mend.apply(mended, chosen_twins, fault.symptom);
         report(fault, mend, chosen);
         next = index + 1;
         return;
@@ -190,14 +206,15 @@ class Checker {
   const CheckOptions& options_;
   std::vector<Tensors> samples_;
   Simulator simulator_;
+  SpeedFallback speed_;
   CheckedFile result_;
   std::map<Sources, size_t> next_mend_;
 };
 
 }  // namespace
 
-CheckedFile check_and_mend(Graph shipped, std::vector<Tensors> samples, const CheckOptions& options) {
-  return Checker(std::move(shipped), std::move(samples), options).run();
+CheckedFile check_and_mend(Graph plain, std::vector<Tensors> samples, const CheckOptions& options) {
+  return Checker(std::move(plain), std::move(samples), options).run();
 }
 
 }  // namespace npuc::device

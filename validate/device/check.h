@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/ir/report.h"
+#include "validate/device/speed_fallback.h"
 #include "validate/device/tracer.h"
 
 // Proves a device file in Qualcomm's simulator, and mends what that gets wrong.
@@ -17,12 +18,14 @@ struct CheckOptions {
   int64_t max_memory = 0;
   bool allows_cpu = true;
   std::function<Graph(Graph)> legalize;  // Brings a mended graph back to the forms that ship.
+  SpeedUp speed_up;
   std::function<void(const Trial&)> on_fault;
   std::function<void()> on_wait;
 };
 
 struct CheckedFile {
-  Graph graph;  // Mended.
+  Graph plain;  // Mended.
+  Graph graph;  // That, after the speed passes.
   DeviceFile file;
   Report mends;
   std::optional<double> sqnr_db;  // If the whole file was simulated: its worst output, against the host.
@@ -33,6 +36,6 @@ struct CheckedFile {
 
 // With no samples nothing is simulated, but what Qualcomm's compiler fails on is still traced and mended. Fails, naming
 // the nodes, on a fault that nothing mends.
-CheckedFile check_and_mend(Graph shipped, std::vector<Tensors> samples, const CheckOptions& options);
+CheckedFile check_and_mend(Graph plain, std::vector<Tensors> samples, const CheckOptions& options);
 
 }  // namespace npuc::device

@@ -22,6 +22,8 @@ struct CompileOptions : ModelOptions {
   std::string dump_ir;
   /// Stored in the context, beside the state that the model came with.
   std::vector<StateLink> state;
+  /// Tries variants of the graph that ships, and keeps the one with the least estimate; see estimate.h.
+  bool tune = false;
 };
 
 /// One thing that the compiler did, or noticed.

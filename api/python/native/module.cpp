@@ -5,6 +5,7 @@
 #include "api/python/native/options.h"
 #include "core/support/file_kind.h"
 #include "core/support/text.h"
+#include "npuc/estimate.h"
 #include "npuc/session.h"
 #include "runtime/executors/worker_process.h"
 
@@ -177,6 +178,10 @@ void bind_device(nb::module_& module) {
                options.data = to_data(data);
                return without_gil([&, file = to_string(path)] { return save_for_device(compilation, file, options); });
              });
+  module.def("estimate", [](const Compilation& compilation) {
+    const Estimate found = without_gil([&] { return estimate(compilation); });
+    return nb::make_tuple(to_python(found.to_text()), to_python(found.to_json()));
+  });
   module.def("is_device_file", [](nb::handle path) { return is_device_file(to_string(path)); });
   module.def("set_worker_python", [](nb::handle path) { set_worker_python(to_string(path)); });
 }

@@ -193,6 +193,7 @@ CompileOptions compile_options(const nb::dict& keywords) {
   given.read("disabled_passes", options.disabled_passes);
   given.read("dump_ir", options.dump_ir);
   given.read("state", options.state);
+  given.read("tune", options.tune);
   given.refuse_others();
   return options;
 }

@@ -2,6 +2,7 @@
 
 from npuc._compile import Compilation, CompileReport, DeviceModel, check, compile
 from npuc._errors import Error, UsageError
+from npuc._estimate import Estimate, NpuCost, estimate
 from npuc._native import version as __version__
 from npuc._quantize import Quantization, quantize
 from npuc._reports import Decision
@@ -16,7 +17,9 @@ __all__ = [
     "Decision",
     "DeviceModel",
     "Error",
+    "Estimate",
     "NodeArg",
+    "NpuCost",
     "OutputScore",
     "Quantization",
     "Session",
@@ -26,6 +29,7 @@ __all__ = [
     "__version__",
     "check",
     "compile",
+    "estimate",
     "from_torch",
     "load",
     "load_unchanged",

@@ -47,6 +47,7 @@ class CompileOptions(ModelOptions, total=False):
     disabled_passes: Names
     dump_ir: Path
     state: Mapping[str, str]
+    tune: bool
 
 
 class DeviceOptions(TypedDict, total=False):
