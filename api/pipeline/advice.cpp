@@ -113,8 +113,8 @@ void warn_of_float_islands(const Graph& graph, Report& report) {
     if (!island.meets_quantized || island.ops == 0) continue;
     warn(report, "float-island", std::move(island.sources),
          fmt::format(
-             "a float island of {} in a quantized graph: on the NPU it is fp16, and slower than integers; quantize "
-             "each of its tensors to avoid that",
+             "a float island of {} in a quantized graph: on the NPU it is fp16, and slower than integers; unless "
+             "it needs the precision, quantize each of its tensors",
              count_of(island.ops, "op")));
   }
 }
@@ -157,8 +157,9 @@ void warn_of_epsilon(const Graph& graph, const Node& node, Report& report) {
   const std::optional<float> epsilon = epsilon_of(graph, node);
   if (!encoding || !epsilon || encoding->quantize(*epsilon) != encoding->zero_point[0]) return;
   warn(report, "zero-epsilon", node.sources,
-       fmt::format("the epsilon {} of {} rounds to zero in its output's encoding, so it guards nothing; use a larger one",
-                   *epsilon, node.op.label()));
+       fmt::format(
+           "the epsilon {} of {} rounds to zero in its output's encoding, so it guards nothing; use a larger one",
+           *epsilon, node.op.label()));
 }
 
 // The pass fp16-mask has repaired those that are masks. The others are numbers that no change would keep.

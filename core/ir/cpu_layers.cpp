@@ -35,10 +35,10 @@ bool belongs_to(const std::set<std::string>& layers, const Node& node) {
 
 bool is_view(const Node& node) { return node.op.is<ops::Reshape>() || node.op.is<ops::Transpose>(); }
 
-bool reaches_a_pinned_node(const Graph& graph, const Node& view) {
+bool reaches_one_of(const std::set<std::string>& layers, const Graph& graph, const Node& view) {
   return std::ranges::any_of(graph.uses(view.output()), [&](Use use) {
     const Node& reader = graph.node(use.node);
-    return reader.cpu_reason == kReason || (is_view(reader) && reaches_a_pinned_node(graph, reader));
+    return is_view(reader) ? reaches_one_of(layers, graph, reader) : belongs_to(layers, reader);
   });
 }
 
@@ -65,8 +65,8 @@ bool pin_cpu_layers(Graph& graph) {
   pin_where([&](const Node& node) {
     if (!is_view(node)) return false;
     const Node* producer = graph.producer(node.input());
-    if (producer == nullptr) return reaches_a_pinned_node(graph, node);
-    return !producer->cpu_reason.empty() && (graph.is_output(node.output()) || reaches_a_pinned_node(graph, node));
+    if (producer == nullptr) return reaches_one_of(layers, graph, node);
+    return !producer->cpu_reason.empty() && (graph.is_output(node.output()) || reaches_one_of(layers, graph, node));
   });
   return changed;
 }

@@ -1,7 +1,7 @@
 #include "quant/calibrate/runner.h"
 
 #include <string>
-#include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include "delegate/delegate.h"
@@ -10,8 +10,8 @@
 namespace npuc::calibrate {
 namespace {
 
-// Lowering renumbers values but keeps their origins, so each gets one more, which spells its id.
-constexpr std::string_view kTag{"\0id ", 4};
+// Lowering renumbers values but keeps their origins, so each watched value gets an origin that no other has.
+using ValuesByOrigin = std::unordered_map<std::string, ValueId>;
 
 struct Meaning {
   std::vector<ValueId> values;
@@ -23,23 +23,27 @@ bool is_watched(const Graph& graph, ValueId value) {
   return producer != nullptr ? !is_view(*producer) : graph.is_input(value);
 }
 
-Graph tagged(Graph graph) {
+ValuesByOrigin add_origins_to_watch(Graph& graph) {
+  ValuesByOrigin watched;
   for (size_t index = 0; index < graph.value_count(); ++index) {
     const auto value = static_cast<ValueId>(index);
-    if (is_watched(graph, value))
-      graph.add_origin(value, {std::string(kTag) + std::to_string(index), graph.shape(value)});
+    if (!is_watched(graph, value)) continue;
+    const std::string name = '\0' + std::to_string(index);  // Unlike the name of any tensor.
+    graph.add_origin(value, {name, graph.shape(value)});
+    watched.emplace(name, value);
   }
-  return graph;
+  return watched;
 }
 
 // By lowered value.
-std::vector<Meaning> find_meanings(const Graph& graph, const Graph& lowered, std::vector<bool>& found) {
+std::vector<Meaning> find_meanings(const Graph& graph, const Graph& lowered, const ValuesByOrigin& watched,
+                                   std::vector<bool>& found) {
   std::vector<Meaning> meanings(lowered.value_count());
   const auto visit = [&](ValueId holder) {
     for (const Origin& origin : lowered.origins(holder)) {
-      if (!origin.name.starts_with(kTag)) continue;
-      const auto value = static_cast<ValueId>(std::stoul(origin.name.substr(kTag.size())));
-      if (found.at(index_of(value))) continue;
+      const auto known = watched.find(origin.name);
+      if (known == watched.end() || found[index_of(known->second)]) continue;
+      const ValueId value = known->second;
       found[index_of(value)] = true;
       meanings[index_of(holder)].values.push_back(value);
       const Node* node = graph.producer(value);
@@ -96,13 +100,14 @@ ValueId behind_views(const Graph& graph, ValueId value) {
 
 Runner::Runner(const Graph& joined, const Samples& samples, Use use)
     : entries_(samples.by_entry.size()), state_(samples.state) {
-  const Graph source = use == Use::kWatching ? tagged(joined) : joined;
+  Graph source = joined;
+  const ValuesByOrigin watched = use == Use::kWatching ? add_origins_to_watch(source) : ValuesByOrigin();
   std::vector<bool> found(joined.value_count());
   for (size_t entry = 0; entry < entries_.size(); ++entry) {
     if (use != Use::kWatching && samples.by_entry[entry] == 0) continue;
     LoweredGraph lowered = lower_plainly(entry_of(source, entry, entries_.size()));
     std::vector<Meaning> meanings;
-    if (use == Use::kWatching) meanings = find_meanings(joined, lowered.graph, found);
+    if (use == Use::kWatching) meanings = find_meanings(joined, lowered.graph, watched, found);
     if (samples.by_entry[entry] == 0) continue;
     entries_[entry] = std::make_unique<Loaded>(std::move(lowered), session_options(samples, Precision::kFp32), use);
     entries_[entry]->meanings = std::move(meanings);

@@ -97,3 +97,18 @@ def test_the_flags_for_passes_and_the_reports_cover_the_quantizer(bench, npuc):
 
     together = json.loads(call(npuc, "check", b.source, "--calibration", b.data, "--json"))
     assert together["quantization"] == b.quantize(*AUTO).report
+
+
+def test_python_hears_of_each_trial_and_can_stop_the_search(bench):
+    npuc = pytest.importorskip("npuc")
+    b = bench(one_bad_layer)
+    heard = []
+
+    def stop_at_the_third(done, total):
+        heard.append(done)
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        npuc.quantize(b.source, b.data, target_sqnr=60, trial_progress=stop_at_the_third)
+    assert heard == [1, 2, 3]

@@ -208,6 +208,7 @@ QuantizeOptions quantize_options(const nb::dict& keywords) {
   given.read("rounding", options.rounding);
   given.read("bias_correction", options.bias_correction);
   given.read("find_state", options.find_state);
+  given.read("trial_progress", options.trial_progress);
   given.read("block_size", options.block_size);
   given.read("layers", options.layers);
   given.read("target_sqnr", options.target_sqnr);

@@ -64,6 +64,7 @@ class QuantizeOptions(ModelOptions, total=False):
     rounding: Literal["gptq", "nearest"]
     bias_correction: bool
     find_state: bool
+    trial_progress: Progress
     block_size: int
     layers: Mapping[str, str]
     target_sqnr: float
