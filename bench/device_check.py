@@ -48,17 +48,15 @@ def judge_random(seed: int, soc: str, path: Path) -> tuple[str, str]:
 
 
 def judge_model(model: Path, soc: str, path: Path, seconds: float) -> tuple[str, str]:
-    data = model.with_name("inputs.npz")
-    written = npuc.compile(model, target=soc).save_for_device(
-        path, data if data.exists() else None, check_seconds=seconds
-    )
+    data = next(filter(Path.exists, map(model.with_name, ("inputs.npz", "data.npz"))), None)
+    written = npuc.compile(model, target=soc).save_for_device(path, data, check_seconds=seconds)
     told = "; ".join([*str(written).splitlines()[1:], *map(str, written.mends)])
     return "needed a mend" if written.mends else "right", told
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="*", type=Path, help="each is checked on the inputs.npz beside it")
+    parser.add_argument("models", nargs="*", type=Path, help="each is checked on the inputs.npz or data.npz beside it")
     parser.add_argument("--random", type=int, nargs=2, metavar=("FIRST", "COUNT"), default=(0, 0))
     parser.add_argument("--soc", default="SM8550")
     parser.add_argument("--check-seconds", type=float, default=300)

@@ -75,6 +75,21 @@ def test_rounding_that_the_network_amplifies_is_no_fault(tmp_path):
     assert (written.mends, written.unchecked) == ([], [])
 
 
+def test_approximations_that_add_up_are_no_fault(tmp_path):
+    body = " ".join(f"s{i} = Sigmoid(x{i})  g{i} = Mul(x{i}, s{i})  x{i + 1} = MatMul(g{i}, w)" for i in range(10))
+    model = parse(f"(float[32,64] x0) => (float[32,64] x10) {{ {body} }}", w=random(64, 64) / 4.5)
+    written = npuc.compile(model, target=SOC).save_for_device(tmp_path / "device.onnx")
+    assert written.mends == []
+
+
+def test_a_coarse_tanh_does_not_send_a_recurrent_layer_to_the_cpu(tmp_path):
+    model = parse("(float[1,64] a, float[1,64] b) => (float[1,64] y) { s = Add(a, b)  y = Tanh(s) }")
+    data = [{"a": random(1, 64) / 4, "b": random(1, 64, seed=1) / 12}]
+    written = npuc.compile(model, target=SOC).save_for_device(tmp_path / "device.onnx", data)
+    assert 30 < written.sqnr_db < 45
+    assert written.mends == []
+
+
 def test_what_the_time_does_not_cover_is_named(tmp_path):
     compilation = npuc.compile(DENOISER / "16a8w.onnx", target=SOC)
     written = compilation.save_for_device(tmp_path / "device.onnx", check_seconds=1e-6)

@@ -1,6 +1,7 @@
 #include "validate/device/expectation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -20,6 +21,12 @@ constexpr double kSurelyAFault = 16;
 constexpr double kHarmlessShare = 1e-4;  // Of the signal: 40 dB is right, whatever was expected.
 constexpr double kMaskingShare = 0.03;   // Under 15 dB, rounding would hide a fault.
 
+// HTP only approximates functions such as Sigmoid, and always in the same direction, which no draw shows. Each few ops
+// may add a harmless share. Until that reaches 25 dB it is no proof of a fault, and shorter stretches decide.
+double share_from_approximations(const Graph& stretch) {
+  return std::min(kHarmlessShare * static_cast<double>(stretch.node_count()) / 4, 3e-3);
+}
+
 bool is_real(const TensorType& type) { return is_float(type.real().dtype); }
 
 bool jumps(const Graph& graph, const Node& node) {
@@ -33,24 +40,34 @@ bool jumps(const Graph& graph, const Node& node) {
   return binary != nullptr && (binary->kind == kMod || binary->kind == kFMod);
 }
 
+// HTP's fp16 forms of these are off by a few thousandths however small the result: Tanh near 0.3 is at 38 dB.
+float approximation_error(const Graph& graph, const Node& node) {
+  using enum ops::Unary::Kind;
+  const auto* unary = node.op.get_if<ops::Unary>();
+  if (unary == nullptr || !node.cpu_reason.empty()) return 0;
+  if (unary->kind != kSoftplus && graph.encoding(node.output())) return 0;
+  constexpr std::array kApproximated = {kSigmoid, kTanh, kGelu, kGeluTanh, kSoftplus};
+  return std::ranges::count(kApproximated, unary->kind) > 0 ? 4e-3F : 0;
+}
+
 // From -1 to 1. The distributions of <random> differ between libraries.
 float draw(std::mt19937& random) { return static_cast<float>(random() >> 8U) / (1U << 23U) - 1; }
 
 // A float moves by up to two steps of fp16. A quarter of the integers move by one step; and 16-bit ones by a thousandth
 // of their size too, since HTP's tables and fp16 paths do not keep all their bits.
-Tensor perturbed(const Tensor& tensor, float strength, std::mt19937& random) {
+Tensor perturbed(const Tensor& tensor, float strength, float error, std::mt19937& random) {
   const std::optional<Encoding>& encoding = tensor.type.encoding;
   if (!encoding) {
     if (tensor.type.dtype != DataType::kFloat32) return tensor;
     std::vector<float> values = tensor.to_floats();
-    for (float& value : values) value *= 1 + strength * draw(random) / 1024;
+    for (float& value : values) value = value * (1 + strength * draw(random) / 1024) + strength * error * draw(random);
     return Tensor::of(tensor.type.shape, values);
   }
   Ints stored = tensor.to_integers();
   double power = 0;
   for (const int64_t value : stored) power += std::pow(static_cast<double>(value - encoding->zero_point[0]), 2);
   const double size = std::sqrt(power / static_cast<double>(std::max<size_t>(1, stored.size())));
-  const double reach = strength * std::max(2.0 / 3, size / 1000);
+  const double reach = strength * std::max({2.0 / 3, size / 1000, double{error} / encoding->scale[0]});
   const int64_t least = encoding->min();
   const int64_t most = encoding->max();
   for (int64_t& value : stored) {
@@ -73,8 +90,9 @@ Tensors run_perturbed(const Interpreter& half, const Tensors& inputs, float stre
     }
     const Tensors results = half.run_node(id, operands);
     const bool only_moves = node.op.selects_values() && graph.encoding(node.input()) == graph.encoding(node.output());
+    const float error = approximation_error(graph, node);
     for (size_t i = 0; i < results.size(); ++i)
-      values[index_of(node.output(i))] = only_moves ? results[i] : perturbed(results[i], strength, random);
+      values[index_of(node.output(i))] = only_moves ? results[i] : perturbed(results[i], strength, error, random);
   }
   Tensors outputs;
   for (const Port& port : graph.outputs()) outputs.push_back(values[index_of(port.value)]);
@@ -130,7 +148,9 @@ std::vector<Tensors> run_on_host(const Graph& graph, std::span<const Tensors> sa
 }
 
 Expectation::Expectation(const Graph& stretch, std::span<const Tensors> samples)
-    : exact_(run_on_host(stretch, samples)), rounding_noise_(stretch.outputs().size()) {
+    : exact_(run_on_host(stretch, samples)),
+      rounding_noise_(stretch.outputs().size()),
+      approximation_share_(share_from_approximations(stretch)) {
   has_jumps_ = std::ranges::any_of(stretch.sorted_nodes(), [&](NodeId id) { return jumps(stretch, stretch.node(id)); });
   const LoweredGraph lowered = lower_plainly(stretch);
   const Interpreter half(lowered, {.precision = Precision::kFp16}, Interpreter::PrepareFor::kObserving);
@@ -178,7 +198,7 @@ Verdict Expectation::judge(std::span<const Tensors> outputs) const {
     }
 
     Verdict::Kind kind = found.noise > kSurelyRounding * expected || is_masked ? kDoubtful : kRight;
-    if (found.noise > kSurelyAFault * expected) kind = kWrong;
+    if (found.noise > std::max(kSurelyAFault * expected, approximation_share_ * found.signal)) kind = kWrong;
     if (kind > verdict.kind) verdict = {kind, verdict.sqnr_db, std::move(symptom)};
   }
   return verdict;

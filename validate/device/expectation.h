@@ -39,7 +39,8 @@ class Expectation {
  private:
   std::vector<Tensors> exact_;
   std::vector<double> rounding_noise_;  // For each output: a sum of squares, or for integers a count.
-  bool has_jumps_ = false;              // An op turns a small difference into a large one.
+  double approximation_share_;
+  bool has_jumps_ = false;  // An op turns a small difference into a large one.
 };
 
 // The outputs on the host, in fp32.

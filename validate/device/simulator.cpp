@@ -1,5 +1,6 @@
 #include "validate/device/simulator.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -16,7 +17,7 @@ namespace {
 
 using enum Verdict::Kind;
 
-constexpr std::string_view kJudgeRevision = "1";  // Raise it when Expectation changes, so that old verdicts lapse.
+constexpr std::string_view kJudgeRevision = "2";  // Raise it when Expectation changes, so that old verdicts lapse.
 
 class Hash {
  public:
@@ -155,12 +156,20 @@ Verdict verdict_on(const CompileFailure& failure) {
 }
 
 double seconds_to_simulate(const Graph& graph, const Node& node) {
-  constexpr double kPerMultiplyAdd = 5e-9;
-  constexpr double kPerElement = 1e-6;
+  constexpr double kPerMultiplyAdd = 2.5e-9;
+  constexpr double kPerElement = 4e-7;
   if (!node.cpu_reason.empty()) return 0;
   const Signature signature = graph.signature(node);
-  return kPerMultiplyAdd * static_cast<double>(ops::multiply_adds(node.op, signature)) +
-         kPerElement * static_cast<double>(signature.outputs[0].elements());
+  const TensorType& output = signature.outputs[0];
+  const auto multiply_adds = static_cast<double>(ops::multiply_adds(node.op, signature));
+  const double seconds = kPerMultiplyAdd * multiply_adds + kPerElement * static_cast<double>(output.elements());
+  if (multiply_adds == 0 || output.rank() != 4 || node.op.is<ops::MatMul>()) return seconds;
+
+  // A convolution is worked in whole tiles of 32 channels and 8 rows.
+  const auto padding = [](int64_t size, double tile) {
+    return std::ceil(static_cast<double>(size) / tile) * tile / static_cast<double>(size);
+  };
+  return seconds * padding(output.shape[1], 32) * padding(output.shape[2], 8);
 }
 
 }  // namespace npuc::device

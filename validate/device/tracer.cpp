@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace npuc::device {
 namespace {
@@ -24,6 +25,20 @@ Stretch without(Stretch nodes, size_t first, size_t count) {
   const auto begin = nodes.begin() + static_cast<std::ptrdiff_t>(first);
   nodes.erase(begin, begin + static_cast<std::ptrdiff_t>(count));
   return nodes;
+}
+
+// In a compacted graph, the nodes' ids are their positions.
+Stretch with_neighbours(const Graph& graph, const Stretch& nodes) {
+  std::set<NodeId> wider(nodes.begin(), nodes.end());
+  for (const NodeId id : nodes) {
+    for (const ValueId input : graph.node(id).inputs) {
+      if (const Node* producer = graph.producer(input)) wider.insert(producer->id);
+    }
+    for (const ValueId output : graph.node(id).outputs) {
+      for (const Use use : graph.uses(output)) wider.insert(use.node);
+    }
+  }
+  return {wider.begin(), wider.end()};
 }
 
 }  // namespace
@@ -87,7 +102,16 @@ void Tracer::trace(const Stretch& nodes, const Verdict& verdict) {
          {without(nodes, first_end, nodes.size() - first_end), without(nodes, 0, half - overlap / 2)})
       trace(part, judge(part));
   }
-  if (verdict.kind == kWrong && !meets_a_fault(nodes)) faults_.push_back(shrunk({nodes, verdict.symptom}));
+  if (verdict.kind != kWrong || meets_a_fault(nodes)) return;
+  Fault fault = shrunk({nodes, verdict.symptom});
+  if (nodes.size() == graph_.node_count() || !comes_from_cutting(fault)) faults_.push_back(std::move(fault));
+}
+
+// Cutting makes inner tensors inputs and outputs, and the compiler has faults that need those. They are not the file's.
+bool Tracer::comes_from_cutting(const Fault& fault) {
+  if (samples_.empty() || !has_time()) return false;
+  const Stretch wider = with_neighbours(graph_, with_neighbours(graph_, fault.nodes));
+  return judge(wider).kind == kRight;
 }
 
 // Neither half shows the fault. So nodes are dropped from the ends, and then from anywhere, while it stays.

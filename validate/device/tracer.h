@@ -44,6 +44,7 @@ class Tracer {
  private:
   bool has_time() const { return simulator_.seconds_spent() < deadline_; }
   Fault shrunk(Fault fault);
+  bool comes_from_cutting(const Fault& fault);
   bool meets_a_fault(const Stretch& nodes) const;
   const Tensor& host_value(size_t sample, ValueId value);
 
