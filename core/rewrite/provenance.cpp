@@ -1,11 +1,25 @@
 #include "core/rewrite/provenance.h"
 
+#include <algorithm>
+#include <span>
+
 #include "core/ir/ops/movement.h"
 
 namespace npuc {
 namespace {
 
 enum class Direction : uint8_t { kForward, kBackward };
+
+// A tensor that many Q/DQ pairs or copies led to has all their names. Looking only at the first few keeps that linear.
+constexpr size_t kFewOrigins = 16;
+
+bool has_a_named_view(const Graph& graph, ValueId value, const Op& like) {
+  const auto& uses = graph.uses(value);
+  return std::any_of(uses.rbegin(), uses.rend(), [&](Use use) {
+    const Node& reader = graph.node(use.node);
+    return reader.op.name() == like.name() && graph.origins(reader.output()).size() >= kFewOrigins;
+  });
+}
 
 // A view that requantizes rounds and clips once more, and so no longer holds the same tensor.
 bool stores_alike(const TensorType& a, const TensorType& b) {
@@ -22,7 +36,10 @@ void trace(Graph& graph, const Node& node, Direction direction, size_t first_val
   if (index_of(to) < first_value || !graph.origins(to).empty() || !stores_alike(graph.type(from), graph.type(to)))
     return;
 
-  for (const Origin& origin : graph.origins(from)) {
+  std::span<const Origin> origins = graph.origins(from);
+  if (forward && origins.size() > kFewOrigins && has_a_named_view(graph, from, node.op))
+    origins = origins.first(kFewOrigins);  // One view with every name is enough.
+  for (const Origin& origin : origins) {
     if (transpose != nullptr) {
       const Ints& permutation = transpose->permutation;
       graph.add_origin(to, origin.after(AxisChange::permutation(forward ? permutation : inverse(permutation))));
@@ -36,12 +53,11 @@ void trace(Graph& graph, const Node& node, Direction direction, size_t first_val
 
 void copy_origins(Graph& graph, ValueId from, ValueId to) {
   if (from == to) return;
-  // Looking only at the first few keeps a long chain of copies linear. A repeat further on does no harm.
-  constexpr size_t kMostCompared = 16;
+  // A repeat further on does no harm.
   for (const Origin& origin : graph.origins(from)) {
     const std::vector<Origin>& known = graph.origins(to);
     bool is_known = false;
-    for (size_t i = 0; i < known.size() && i < kMostCompared; ++i) is_known = is_known || known[i].name == origin.name;
+    for (size_t i = 0; i < known.size() && i < kFewOrigins; ++i) is_known = is_known || known[i].name == origin.name;
     if (!is_known) graph.add_origin(to, origin);
   }
 }

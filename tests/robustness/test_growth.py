@@ -86,6 +86,38 @@ def test_a_transposed_convolution_of_many_groups_stays_small(bench, shape, weigh
     assert_close(bench.run(feeds), evaluate(model, feeds), atol=0.2)
 
 
+def test_the_context_of_a_wide_split_grows_with_its_width(bench):
+    def context_bytes(count):
+        parts, results = (", ".join(f"{stem}{i}" for i in range(count)) for stem in "pc")
+        text = f"""(float[1,{2 * count},4,4] x) => (float[1,{2 * count},4,4] y) {{
+            {parts} = Split <axis = 1, num_outputs = {count}> (x)
+            {" ".join(f"c{i} = Conv(p{i}, w)" for i in range(count))}
+            y = Concat <axis = 1> ({results}) }}"""
+        bench.compile(quantized(bench, parse(text, w=bench.random(2, 2, 1, 1)), "--scheme", "8a8w"))
+        return bench.context.stat().st_size
+
+    assert context_bytes(160) < 5 * context_bytes(40)
+
+
+def test_the_memory_limit_counts_the_quantizers_covariances(bench):
+    """Each of these small layers has a covariance of 4 or 8 MiB."""
+    if has_address_sanitizer(bench.npuc):
+        pytest.skip("the sanitizer holds on to freed memory")
+    layers = " ".join(f"t{i} = MatMul(x{i}, down)  r{i} = Relu(t{i})  x{i + 1} = MatMul(r{i}, up)" for i in range(30))
+    weights = {"down": bench.random(1024, 8, scale=0.04), "up": bench.random(8, 1024, scale=0.4)}
+    model = parse(f"(float[1,16,1024] x0) => (float[1,16,1024] x30) {{ {layers} }}", **weights)
+    np.savez(bench.folder / "data.npz", **bench.feeds_for(model))
+    words = "quantize", bench.path_of(model), "--calibration", bench.folder / "data.npz", "-o", os.devnull
+    assert peak_mib(bench.npuc, *words, "--scheme", "16a8w", "--threads", 1, "--max-memory", "32M") < 100
+
+
+def test_a_tied_embedding_is_stored_once(bench):
+    text = "(int64[4] i) => (float[4,512] y) { e = Gather(w, i)  t = Tanh(e)  v = Transpose(w)  y = MatMul(t, v) }"
+    table = bench.random(512, 64)
+    bench.compile(parse(text, w=table))
+    assert json.loads(call(bench.npuc, "inspect", bench.context, "--json"))["constant_bytes"] < 1.1 * table.nbytes
+
+
 @pytest.mark.parametrize("length", [1, 7, 400, 512])
 def test_an_stft_is_numpys(bench, length):
     x, window = bench.random(1, 1000, 1), bench.random(length)
