@@ -188,6 +188,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(resize_by_products),
       NPUC_WORKAROUND(log_softmax_of_one),
       NPUC_WORKAROUND(rising_hard_sigmoid),
+      NPUC_WORKAROUND(gather_rows),
       NPUC_WORKAROUND(double_unit_axis),
       NPUC_WORKAROUND(scatter_sum_in_float),
       NPUC_WORKAROUND(integer_mod),

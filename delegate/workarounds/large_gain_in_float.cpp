@@ -1,6 +1,7 @@
 // With 16-bit data, HTP's sum of products is off by about a hundred of its own steps. That is nothing while thousands
 // of them make a step of the result. It is most of the result if the input uses only a few steps of its range, as one
-// that calibration saw as zeros does. So a layer whose every sum is coarser than its result runs in float. Exact.
+// that calibration saw as zeros does. So a layer whose every sum is coarser than its result runs in float, which
+// without fp16 is on the CPU. Exact.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -17,7 +18,7 @@ constexpr float kLargestHalf = 65504;
 constexpr float kLargestInput = 65535;  // Zeros get the scale 1. fp16 rounds all but the last 16 steps to a number.
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
-  if (!target.has_fp16 || !ops::is_weighted(node.op) || graph.constant(node.input(1)) == nullptr) return kNoMatch;
+  if (!ops::is_weighted(node.op) || graph.constant(node.input(1)) == nullptr) return kNoMatch;
   const std::optional<Encoding>& data = graph.encoding(node.input());
   const std::optional<Encoding>& weight = graph.encoding(node.input(1));
   const std::optional<Encoding>& output = graph.encoding(node.output());

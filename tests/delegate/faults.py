@@ -254,6 +254,23 @@ vary(
 )
 
 
+def slices(n: Net, shape: Sequence[int], indices: Any, is_fed: bool = False) -> str:
+    return n.move(
+        "GatherND", n.input(*shape), n.plain_input(np.int64(indices)) if is_fed else n.const(indices, np.int64)
+    )
+
+
+vary(
+    "gather-rows",
+    slices,
+    constant={"shape": [3, 17, 10, 5], "indices": [[2], [0], [-2]]},
+    fed={"shape": [3, 17, 10, 5], "indices": [[2], [0], [-2]], "is_fed": True},
+    unit_axis={"shape": [1, 17, 10, 5], "indices": [[0], [0]]},
+    two_axes={"shape": [3, 2, 17, 10], "indices": [[2, -1], [0, 1]]},
+)
+vary("double-unit-axis", slices, fed={"shape": [5, 1, 4], "indices": [[1, 0], [3, 0]], "is_fed": True})
+
+
 def with_itself(n: Net, op_type: str) -> list[str]:
     y = n.deconv(n.input(1, 4, 7, 6), 4, 2, 3, 3, strides=[2, 1], bias=False)
     return [y, n.op(op_type, y, y)]
@@ -272,7 +289,6 @@ vary("large-gain-in-float", of_few_steps, ["u16"], small={"end": 10}, zeros={"en
 for workaround, (name, *flavours) in {
     "addend-first": ("transposed-bias.added_later", "u8asym"),
     "clip-as-max-and-min": ("clip-bounds.negative", "u8", "u16"),
-    "double-unit-axis": ("gather-axis.one", "float", "u8"),
     "drop-depth-stride": ("conv3d-stride.one_step", "float", "u8"),
     "even-deconv-strides": ("transposed-3d.all_differ", "float", "u8"),
     "fence-convert": ("convert.same_type", "u8", "u16"),

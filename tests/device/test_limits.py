@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from tests.device.models import SOC
+from tests.frontend.workbench import parse
 from tests.python.models import classifier, random, slow
 
 
@@ -59,6 +60,23 @@ def test_a_run_has_a_limit_on_time(tmp_path):
     onnx.save(slow(8), tmp_path / "model.onnx")
     with pytest.raises(npuc.Error, match="did not end in 1 s"):
         npuc.load_unchanged(tmp_path / "model.onnx", SOC, max_seconds=1).run(None, {"x0": random(2048, 256)})
+
+
+def test_a_kept_worker_serves_the_next_file_even_after_a_refusal(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    kept = {"max_memory": 5 << 30, "keep_worker": True}  # No other test's worker has this limit.
+    workers = []
+    for op_type in ("Abs", "Det", "Neg"):
+        output = "float y" if op_type == "Det" else "float[4,4] y"
+        onnx.save(parse(f"(float[4,4] x) => ({output}) {{ y = {op_type}(x) }}"), tmp_path / "model.onnx")
+        if op_type == "Det":
+            with pytest.raises(npuc.Error, match="refused"):
+                npuc.load_unchanged(tmp_path / "model.onnx", SOC, **kept)
+        else:
+            (y,) = npuc.load_unchanged(tmp_path / "model.onnx", SOC, **kept).run(None, {"x": [[2] * 4] * 4})
+            assert y == pytest.approx(2 if op_type == "Abs" else -2)
+        workers.append(sorted(processes_in(tmp_path)))
+    assert workers[0] and workers == [workers[0]] * 3
 
 
 def test_too_little_memory_is_an_error_and_no_file(tmp_path):
