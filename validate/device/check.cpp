@@ -14,7 +14,6 @@ namespace {
 using enum Verdict::Kind;
 
 constexpr int kMostRounds = 12;
-constexpr double kTimeToTrace = 4;  // As a multiple of the time for checking.
 constexpr double kSecondsForMoreSamples = 6;
 constexpr size_t kMostMendedSingly = 6;
 
@@ -71,7 +70,7 @@ class Checker {
 
   CheckedFile run() && {
     for (int round = 1;; ++round) {
-      Tracer tracer(result_.graph, samples_, simulator_, simulator_.seconds_spent() + kTimeToTrace * options_.seconds);
+      Tracer tracer(result_.graph, samples_, simulator_, options_.seconds);
       const std::vector<Fault> faults = find_faults(tracer);
       if (faults.empty()) break;
 
@@ -112,7 +111,7 @@ class Checker {
     try {
       result_.file = simulator_.compile(graph);
     } catch (const CompileFailure& failure) {  // Tracing that needs no simulating.
-      Tracer compiling(graph, {}, simulator_, simulator_.seconds_spent() + kTimeToTrace * options_.seconds);
+      Tracer compiling(graph, {}, simulator_, options_.seconds);
       compiling.trace(failure.nodes(), verdict_on(failure));
       return compiling.faults();
     }
@@ -121,7 +120,7 @@ class Checker {
     const double deadline = simulator_.seconds_spent() + options_.seconds;
     const Stretch all = graph.sorted_nodes();
     Verdict whole{kUnchecked};
-    if (seconds_to_simulate(graph, all) < options_.seconds / 2)
+    if (seconds_to_simulate(graph, all) < options_.seconds)
       whole = simulator_.judge(graph, graph, samples_, options_.seconds * 3 / 4, &result_.file);
     Stretch unchecked;
     if (whole.kind == kUnchecked) {

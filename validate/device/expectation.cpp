@@ -19,7 +19,7 @@ constexpr double kSurelyRounding = 2;
 constexpr double kSurelyAFault = 16;
 
 constexpr double kHarmlessShare = 1e-4;  // Of the signal: 40 dB is right, whatever was expected.
-constexpr double kMaskingShare = 0.03;   // Under 15 dB, rounding would hide a fault.
+constexpr double kMaskingShare = 1e-3;   // Under 30 dB and over a step, what looks like rounding may hide a fault.
 
 // HTP only approximates functions such as Sigmoid, and always in the same direction, which no draw shows. Each few ops
 // may add a harmless share. Until that reaches 25 dB it is no proof of a fault, and shorter stretches decide.
@@ -188,7 +188,7 @@ Verdict Expectation::judge(std::span<const Tensors> outputs) const {
       const double db = validation::ratio_db(found.signal, found.noise);
       verdict.sqnr_db = std::min(verdict.sqnr_db, db);
       if (found.noise <= kHarmlessShare * found.signal) continue;
-      is_masked = expected > kMaskingShare * found.signal;
+      is_masked = found.noise > std::max(kMaskingShare * found.signal, 4 * found.count * resolution(type));
       expected += found.count * resolution(type);
       symptom = fmt::format("the simulator is at {:.1f} dB to the host", db);
     } else {

@@ -90,7 +90,7 @@ bool Tracer::meets_a_fault(const Stretch& nodes) const {
 
 void Tracer::trace(const Stretch& nodes, const Verdict& verdict) {
   if (verdict.kind == kRight || (verdict.kind == kDoubtful && nodes.size() <= kTooShortToAmplify)) return;
-  if (verdict.kind == kUnchecked || (verdict.kind == kDoubtful && !has_time())) {
+  if (verdict.kind == kUnchecked || (verdict.kind == kDoubtful && !has_time_for_doubts())) {
     unchecked_.insert(unchecked_.end(), nodes.begin(), nodes.end());
     return;
   }

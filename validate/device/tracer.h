@@ -25,10 +25,10 @@ struct Trial {
 // carries over from the ops before it.
 class Tracer {
  public:
-  // With no samples, only compiling is judged. Once the simulator has spent `deadline` seconds, nothing is divided
-  // further. The arguments must outlive it.
-  Tracer(const Graph& graph, std::span<const Tensors> samples, Simulator& simulator, double deadline)
-      : graph_(graph), samples_(samples), simulator_(simulator), deadline_(deadline) {}
+  // With no samples, only compiling is judged. Doubts are followed up for `seconds` of the simulator's time, and faults
+  // for a few times that. The arguments must outlive it.
+  Tracer(const Graph& graph, std::span<const Tensors> samples, Simulator& simulator, double seconds)
+      : graph_(graph), samples_(samples), simulator_(simulator), began_(simulator.seconds_spent()), seconds_(seconds) {}
 
   Trial trial_of(const Stretch& nodes);
 
@@ -42,7 +42,8 @@ class Tracer {
   const std::vector<NodeId>& unchecked() const { return unchecked_; }
 
  private:
-  bool has_time() const { return simulator_.seconds_spent() < deadline_; }
+  bool has_time_for_doubts() const { return simulator_.seconds_spent() < began_ + seconds_; }
+  bool has_time() const { return simulator_.seconds_spent() < began_ + 4 * seconds_; }
   Fault shrunk(Fault fault);
   bool comes_from_cutting(const Fault& fault);
   bool meets_a_fault(const Stretch& nodes) const;
@@ -51,7 +52,8 @@ class Tracer {
   const Graph& graph_;
   std::span<const Tensors> samples_;
   Simulator& simulator_;
-  double deadline_;
+  double began_;
+  double seconds_;
   std::vector<Tensors> values_;  // By sample and value, once one is needed.
   std::vector<Fault> faults_;
   std::vector<NodeId> unchecked_;
