@@ -269,6 +269,7 @@ void Passes::speed_up(Graph& graph) {
       speed::speed_pass("keys-first", speed::put_keys_first, target),
       speed::speed_pass("split-heads", split_heads, target),
       {"time-into-rows", fold_time},
+      speed::speed_pass("lift-channels-last", speed::lift_channels_last, target),
       speed::speed_pass("elu-channels-last", speed::elu_channels_last, target),
   };
   bool changed = false;

@@ -115,6 +115,11 @@ Pass speed_pass(std::string_view name, SpeedRewrite rewrite, const Target& targe
   return {name, run};
 }
 
+ValueId as_tokens(Draft& draft, ValueId x, int64_t batch, int64_t channels, int64_t length) {
+  if (batch == 1) return draft.transpose(draft.reshape(x, {channels, length}), {1, 0});
+  return draft.transpose(draft.reshape(x, {batch, channels, length}), {0, 2, 1});
+}
+
 const Node* npu_producer(const Graph& graph, ValueId value) {
   const Node* producer = graph.producer(value);
   return producer != nullptr && producer->cpu_reason.empty() ? producer : nullptr;

@@ -61,6 +61,10 @@ using SpeedRewrite = std::function<std::optional<Faster>(Draft&, const Node&)>;
 // A pass that shows the rewrite each NPU node once, in order, and takes each offer whose nodes are all legal.
 Pass speed_pass(std::string_view name, SpeedRewrite rewrite, const Target& target);
 
+// [batch, channels, length] in any shape, transposed. A single one becomes a matrix, or ONNX Runtime would move the
+// Transpose through the Reshape after it.
+ValueId as_tokens(Draft& draft, ValueId x, int64_t batch, int64_t channels, int64_t length);
+
 // The value's producer, unless there is none or it is pinned to the CPU.
 const Node* npu_producer(const Graph& graph, ValueId value);
 

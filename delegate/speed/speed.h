@@ -14,6 +14,7 @@ bool time_into_rows(Graph& graph, Report& report, const Target& target, int64_t 
 
 std::optional<Faster> shuffle_into_weights(Draft& draft, const Node& node);
 std::optional<Faster> shuffle_as_conv(Draft& draft, const Node& node);
+std::optional<Faster> lift_channels_last(Draft& draft, const Node& node);
 std::optional<Faster> elu_channels_last(Draft& draft, const Node& node);
 std::optional<Faster> integer_norm(Draft& draft, const Node& node);
 std::optional<Faster> group_queries(Draft& draft, const Node& node);

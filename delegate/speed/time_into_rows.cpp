@@ -65,10 +65,7 @@ class Folder {
   ValueId into_rows_for_kernels(Draft& draft, ValueId value, Sequence form, int64_t pitch) const {
     if (form.channels_last || form.channels == 1) return into_rows(draft, value, form, pitch);
     if (pitch < kLeastPitchChannelsFirst) {
-      const bool is_single = form.batch == 1;
-      value = draft.reshape(
-          value, is_single ? Shape{form.channels, form.length} : Shape{form.batch, form.channels, form.length});
-      value = draft.transpose(value, is_single ? Ints{1, 0} : Ints{0, 2, 1});
+      value = as_tokens(draft, value, form.batch, form.channels, form.length);
       form.channels_last = true;
       return draft.transpose(into_rows(draft, value, form, pitch), {0, 3, 1, 2});
     }
