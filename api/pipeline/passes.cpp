@@ -230,6 +230,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(drop_max_of_itself),
       NPUC_WORKAROUND(fence_gate),
       NPUC_WORKAROUND(fence_linear),
+      NPUC_WORKAROUND(fence_crop),
       NPUC_WORKAROUND(fence_convert),
       NPUC_WORKAROUND(clip_as_max_and_min),
       NPUC_WORKAROUND(min_bound_first),

@@ -55,7 +55,8 @@ std::optional<Faster> lift_channels_last(Draft& draft, const Node& node) {
   if (reader == nullptr || !is_kernel(*reader) || !reader->cpu_reason.empty()) return std::nullopt;
   if (const Node* producer = graph.producer(node.input()); producer != nullptr && producer->op.is<ops::Transpose>())
     return std::nullopt;  // It cancels with ONNX Runtime's.
-  const ValueId tokens = draft.reshape(as_tokens(draft, node.input(), shape[0], shape[1], shape[3]), {shape[0], 1, shape[3], shape[1]});
+  const ValueId tokens =
+      draft.reshape(as_tokens(draft, node.input(), shape[0], shape[1], shape[3]), {shape[0], 1, shape[3], shape[1]});
   return Faster{draft.transpose(tokens, {0, 3, 1, 2}), "the data is transposed before it becomes 2-D"};
 }
 

@@ -105,6 +105,21 @@ def gate(n: Net, shape: Sequence[int]) -> str:
 vary("fence-gate", gate, QUANTIZED, channels_last={"shape": [1, 1, 16, 192]}, matrix={"shape": [4, 64]})
 
 
+def cropped(n: Net, start: int, **options: Any) -> str:
+    image = n.conv(n.input(1, 8, 8, start + 18), 8, 32, 1, 1)
+    return n.conv(n.move("Slice", image, *map(n.ints, (start, start + 18, 3))), 32, 32, 1, 4, **options)
+
+
+vary(
+    "fence-crop",
+    cropped,
+    ["u8"],
+    first_tile={"start": 1},
+    padded={"start": 13, "pads": [0, 1, 0, 1]},
+    transposed={"start": 2, "transposed": True, "strides": [1, 2]},
+)
+
+
 def linear(n: Net, x: str, inputs: int, outputs: int) -> str:
     return n.op("MatMul", x, n.weight(inputs, outputs, axis=1).name)
 

@@ -45,7 +45,9 @@ def topics(compilation):
 def conv_heights(compilation, path):
     compilation.save(onnx=path)
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
-    heights = {info.name: [size.dim_value for size in info.type.tensor_type.shape.dim][2:3] for info in graph.value_info}
+    heights = {
+        info.name: [size.dim_value for size in info.type.tensor_type.shape.dim][2:3] for info in graph.value_info
+    }
     return [heights[node.output[0]][0] for node in graph.node if node.op_type == "Conv"]
 
 
@@ -58,6 +60,22 @@ def test_rows_are_right_in_the_simulator_and_take_fewer_cycles(tmp_path, length)
     found = npuc.estimate(compilation)
     assert found.after.cycles < found.plain.cycles
     assert found.after.uncosted_ops <= found.plain.uncosted_ops
+
+
+def test_rows_that_are_shorter_than_a_tile_are_right_at_8_bits(tmp_path):
+    """A vocoder's first layer. Its overlap comes from two rows, so the Slice before it starts inside a tile."""
+    model = parse(
+        "(float[1,80,64] x) => (float[1,32,4096] y) { c = Conv<pads=[3,3]>(x, w1)"
+        "  u = ConvTranspose<strides=[64]>(c, w2)  y = Conv<pads=[6,6], dilations=[2]>(u, w3) }",
+        w1=random(32, 80, 7) / 24,
+        w2=random(32, 32, 64) / 6,
+        w3=random(32, 32, 7) / 15,
+    )
+    compilation = npuc.compile(npuc.quantize(model, samples(1, 80, 64)[:1], scheme="8a8w", target=SOC), target=SOC)
+    assert {"time-into-rows", "fence-crop"} <= topics(compilation)
+    written = compilation.save_for_device(tmp_path / "device.onnx")
+    assert written.mends == []
+    assert written.sqnr_db > 25
 
 
 def test_single_heads_are_right_in_the_simulator(tmp_path):

@@ -136,10 +136,10 @@ TEST(TimeIntoRows, AnAverageThatLeavesOutItsPaddingStaysAsItIs) {
 }
 
 TEST(TimeIntoRows, OnlyAStackThatGainsIsFoldedUnasked) {
-  for (const int64_t length : {40, 1024}) {
+  for (const int64_t length : {40, 4096}) {
     Layers b;
     const Outcome outcome = folded(b.finish({b.same(b.signal(32, length))}), 0);
-    EXPECT_EQ(heights(outcome, "Conv")[0] > 1, length == 1024);
+    EXPECT_EQ(heights(outcome, "Conv")[0] > 1, length == 4096);
   }
 }
 

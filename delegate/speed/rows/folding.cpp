@@ -13,13 +13,30 @@
 namespace npuc::speed {
 namespace {
 
-// Costs are in multiply-adds at a height of 1, on whole tiles of channels. They are fitted to Qualcomm's estimate.
-constexpr double kPerElement = 16;         // Of an op with no kernel.
-constexpr double kPerEvenOverlap = 1e6;    // Where the rows are whole tiles, and hold no junk.
-constexpr double kPerRaggedOverlap = 6e6;  // Elsewhere.
-constexpr double kPerRaggedElement = 100;  // For the way into such rows, and out of them.
-constexpr int64_t kLeastPitchOfTwoTiles =
-    32;  // Two tiles of rows are shared out better than one, unless they are short.
+// Cycles for each unit of what follows, fitted to Qualcomm's estimate for random stacks. Channels count in whole tiles.
+struct Prices {
+  // What rows save.
+  double multiply_add;
+  double depthwise_tap;  // For each element of the result, as are the next three.
+  double dilated_tap;
+  double pooled_tap;
+  double element;
+
+  // What they cost.
+  double even_overlap;
+  double ragged_overlap;
+  double overlapping_element;
+  double ragged_kernel_element;  // That a kernel reads.
+  double ragged_edge_element;    // That enters the rows, or leaves them.
+  double ragged_statistics_element;
+};
+constexpr Prices kNarrowPrices = {4.7e-4, 0.086, 0.096, 0.036, 0.11, 3300, 940, 0.26, 0.21, 0, 0.15};
+constexpr Prices kWidePrices = {1.3e-4, 0.092, 0.025, 0, 0.35, 0, 2500, 0.23, 0, 0.41, 0};
+constexpr double kCyclesPerStack = 4000;  // Even the smallest goes into its rows and out.
+constexpr double kMargin = 1.5;           // For the error of that fit.
+
+// Two tiles of rows are shared out better than one, unless they are short.
+constexpr int64_t kLeastPitchOfTwoTiles = 32;
 constexpr int64_t kLeastRaggedPitchOfTwoTiles = 128;
 constexpr int64_t kMostPitchOfFewRows = 64;  // Longer rows lose more by an unfilled tile than by junk.
 constexpr int64_t kFewestRows = 5;
@@ -37,35 +54,90 @@ const Stack::Member& largest(const Stack& stack) {
   return std::ranges::max_element(stack.members, {}, size)->second;
 }
 
-struct Work {
-  double amount = 0;
-  double overlaps = 0;
+int64_t pitch_of(const Stack& stack, const Folding& folding) { return folding.unit * largest(stack).rate; }
+
+// Whether the rows are whole tiles, and hold no junk. Others are ragged.
+bool is_even(const Stack& stack, const Folding& folding) {
+  const int64_t pitch = pitch_of(stack, folding);
+  return pitch % kTile == 0 && folding.rows * pitch == largest(stack).sequence.length;
+}
+
+class Balance {
+ public:
+  Balance(const Graph& graph, const Stack& stack, const Folding& folding)
+      : graph_(graph), stack_(stack), rows_(static_cast<double>(folding.rows)), is_ragged_(!is_even(stack, folding)) {
+    for (const NodeId id : stack.nodes) add_node(graph.node(id));
+    const auto is_inside = [&](NodeId id) { return std::ranges::binary_search(stack.nodes, id); };
+    for (const auto& [value, member] : stack.members) {
+      const Node* producer = graph.producer(value);
+      const bool stays = producer != nullptr && is_inside(producer->id) && !graph.is_output(value) &&
+                         std::ranges::all_of(graph.uses(value), is_inside, &Use::node);
+      if (is_ragged_ && !stays) cost_ += prices(value).ragged_edge_element * elements(value);
+    }
+  }
+
+  bool gains() const { return saving_ > kCyclesPerStack + kMargin * cost_; }
+
+ private:
+  const Prices& prices(ValueId value) const {
+    return size_of(graph_.type(value).dtype) == 1 ? kNarrowPrices : kWidePrices;
+  }
+  double elements(ValueId value) const { return tiled_elements(stack_.members.at(value).sequence); }
+
+  void add_node(const Node& node) {
+    const Prices& price = prices(node.input());
+    if (!stack_.members.contains(node.output()) || node.op.is<ops::GroupNorm>()) {
+      const double ways = node.op.is<ops::GroupNorm>() ? 2 : 1;  // Out of the rows, and back.
+      if (is_ragged_) cost_ += ways * price.ragged_statistics_element * elements(node.input());
+      return;
+    }
+    const double results = elements(node.output());
+    if (const auto* pool = node.op.get_if<ops::Pool>()) {
+      saving_ += price.pooled_tap * results * static_cast<double>(pool->kernel[1]);
+      add_overlap(node, pool->kernel[1] - 1);
+    } else if (const auto* conv = node.op.get_if<ops::Conv>()) {
+      const Shape& weight = graph_.shape(node.input(1));
+      double per_tap = conv->groups > 1 ? price.depthwise_tap : price.multiply_add * tiled(weight[1]);
+      if (conv->window.dilations[1] > 1) per_tap += price.dilated_tap;
+      saving_ += results * (price.element + per_tap * static_cast<double>(weight[3]));
+      add_overlap(node, conv->window.extent(1, weight[3]) - 1);
+    } else if (node.op.is<ops::ConvTranspose>()) {
+      const Shape& weight = graph_.shape(node.input(1));
+      saving_ += price.element * results +
+                 price.multiply_add * elements(node.input()) * tiled(weight[1]) * static_cast<double>(weight[3]);
+      add_overlap(node, weight[3] - 1);
+    } else if (node.op.is_elementwise()) {
+      saving_ += price.element * results;
+    }
+  }
+
+  void add_overlap(const Node& node, int64_t columns) {
+    if (columns == 0) return;
+    const Prices& price = prices(node.input());
+    const Shape& input = graph_.shape(node.input());
+    cost_ += price.overlapping_element * static_cast<double>(input[0] * columns) * rows_ * tiled(input[1]);
+    cost_ +=
+        is_ragged_ ? price.ragged_overlap + price.ragged_kernel_element * elements(node.input()) : price.even_overlap;
+  }
+
+  const Graph& graph_;
+  const Stack& stack_;
+  double rows_;
+  bool is_ragged_;
+  double saving_ = 0;
+  double cost_ = 0;
 };
 
-Work work_of(const Graph& graph, const Stack& stack) {
-  Work work;
-  for (const NodeId id : stack.nodes) {
-    const Node& node = graph.node(id);
-    const auto result = stack.members.find(node.output());
-    if (result == stack.members.end()) continue;
-    const double elements = tiled_elements(result->second.sequence);
-    int64_t taps = 1;
-    if (const auto* pool = node.op.get_if<ops::Pool>()) {
-      taps = pool->kernel[1];
-      work.amount += elements * kPerElement * static_cast<double>(taps);
-    } else if (node.op.is<ops::Conv>()) {
-      taps = graph.shape(node.input(1))[3];
-      work.amount += elements * tiled(graph.shape(node.input(1))[1]) * static_cast<double>(taps);
-    } else if (node.op.is<ops::ConvTranspose>()) {
-      taps = graph.shape(node.input(1))[3];
-      work.amount += tiled_elements(stack.members.at(node.input()).sequence) * tiled(graph.shape(node.input(1))[1]) *
-                     static_cast<double>(taps);
-    } else if (node.op.is_elementwise()) {
-      work.amount += elements * kPerElement;
-    }
-    work.overlaps += taps > 1 ? 1 : 0;
+Folding best_shape(const Graph& graph, const Stack& stack) {
+  const Folding tall = folding_into(graph, stack, 2 * kTile);
+  const Folding plain = folding_into(graph, stack, kTile);
+  if (is_even(stack, tall) && pitch_of(stack, tall) >= kLeastPitchOfTwoTiles) return tall;
+  if (is_even(stack, plain)) return plain;
+  for (int64_t rows = kTile - 1; rows >= kFewestRows; --rows) {
+    const Folding few = folding_into(graph, stack, rows);
+    if (is_even(stack, few) && pitch_of(stack, few) <= kMostPitchOfFewRows) return few;
   }
-  return work;
+  return pitch_of(stack, tall) >= kLeastRaggedPitchOfTwoTiles && 2 * tall.unit <= plain.unit ? tall : plain;
 }
 
 }  // namespace
@@ -96,24 +168,8 @@ Folding folding_into(const Graph& graph, const Stack& stack, int64_t rows) {
 }
 
 Folding best_folding(const Graph& graph, const Stack& stack) {
-  const Stack::Member& main = largest(stack);
-  const Work work = work_of(graph, stack);
-  const auto pitch = [&](const Folding& folding) { return folding.unit * main.rate; };
-  const auto is_even = [&](const Folding& folding) {
-    return pitch(folding) % kTile == 0 && folding.rows * pitch(folding) == main.sequence.length;
-  };
-  if (work.amount < kPerEvenOverlap * (work.overlaps + 1)) return {};
-
-  const Folding tall = folding_into(graph, stack, 2 * kTile);
-  const Folding plain = folding_into(graph, stack, kTile);
-  if (is_even(tall) && pitch(tall) >= kLeastPitchOfTwoTiles) return tall;
-  if (is_even(plain)) return plain;
-  for (int64_t rows = kTile - 1; rows >= kFewestRows; --rows) {
-    const Folding few = folding_into(graph, stack, rows);
-    if (is_even(few) && pitch(few) <= kMostPitchOfFewRows) return few;
-  }
-  if (work.amount < kPerRaggedOverlap * work.overlaps + kPerRaggedElement * tiled_elements(main.sequence)) return {};
-  return pitch(tall) >= kLeastRaggedPitchOfTwoTiles && 2 * tall.unit <= plain.unit ? tall : plain;
+  const Folding folding = best_shape(graph, stack);
+  return Balance(graph, stack, folding).gains() ? folding : Folding{};
 }
 
 }  // namespace npuc::speed
