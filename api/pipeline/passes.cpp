@@ -206,6 +206,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(norm_over_image),
       NPUC_WORKAROUND(rms_norm_at_rank_3),
       NPUC_WORKAROUND(norm_in_float),
+      NPUC_WORKAROUND(softplus_by_parts),
       NPUC_WORKAROUND(flatten_indices),
       NPUC_WORKAROUND(wrap_indices),
       NPUC_WORKAROUND(int64_through_int32),

@@ -102,6 +102,7 @@ def gate(n: Net, shape: Sequence[int]) -> str:
     return n.op("Mul", n.op("Tanh", n.input(*shape)), n.op("Sigmoid", n.input(*shape)))
 
 
+vary("softplus-by-parts", lambda n: n.op("Softplus", n.input(*IMAGE)), FLOAT, image={})
 vary("fence-gate", gate, QUANTIZED, channels_last={"shape": [1, 1, 16, 192]}, matrix={"shape": [4, 64]})
 
 

@@ -90,6 +90,17 @@ def test_a_coarse_tanh_does_not_send_a_recurrent_layer_to_the_cpu(tmp_path):
     assert written.mends == []
 
 
+def test_fused_activations_that_spoil_the_file_are_parted(tmp_path):
+    model = parse("(float[1,64] a, float[1,64] b) => (float[1,64] y) { s = Add(a, b)  y = Tanh(s) }")
+    sample = {"a": random(1, 64) / 200, "b": random(1, 64, seed=1) / 200}
+    compilation = npuc.compile(model, target=SOC)
+    unchecked = compilation.save_for_device(tmp_path / "fused.onnx", check=False)
+    assert simulated_db(unchecked.path, compilation, sample) < 30
+    written = compilation.save_for_device(tmp_path / "device.onnx", [sample])
+    assert [(mend.topic, mend.sources) for mend in written.mends] == [("fence", ["to_y"])]
+    assert simulated_db(written.path, compilation, sample) > 55
+
+
 def test_what_the_time_does_not_cover_is_named(tmp_path):
     compilation = npuc.compile(DENOISER / "16a8w.onnx", target=SOC)
     written = compilation.save_for_device(tmp_path / "device.onnx", check_seconds=1e-6)

@@ -94,6 +94,7 @@ class Checker {
         refuse(faults.back(), "only the CPU mends that, which leaves nothing for the NPU");
       result_.graph = speed_.speed_up(result_.plain);
     }
+    unfuse_if_it_matters();
     std::ranges::copy(speed_.remarks(), std::back_inserter(result_.mends));
     return std::move(result_);
   }
@@ -102,6 +103,29 @@ class Checker {
   [[noreturn]] void refuse(const Fault& fault, const std::string& why) const {
     fail("no device file was written, since it would be wrong for {}. At {}, {}; and {}", options_.settings.target.name,
          describe(result_.graph, fault.nodes), fault.symptom, why);
+  }
+
+  // Fused activations are no fault, and parting them can double the cycles. So that is for files that they spoil.
+  void unfuse_if_it_matters() {
+    constexpr double kSpoiledDb = 30;
+    constexpr double kLeastGainDb = 6;
+    if (!result_.sqnr_db || *result_.sqnr_db >= kSpoiledDb) return;
+    Graph plain = result_.plain;
+    Stretch fused = plain.sorted_nodes();
+    std::erase_if(fused, [&](NodeId id) { return !is_coarse_when_fused(plain, plain.node(id)); });
+    if (!fence_mend().apply(plain, fused, "")) return;
+    plain = options_.legalize(std::move(plain));
+    Graph graph = speed_.speed_up(plain);
+    const Verdict verdict = simulator_.judge(graph, graph, samples_, options_.seconds);
+    if (verdict.kind > kDoubtful || verdict.sqnr_db < *result_.sqnr_db + kLeastGainDb) return;
+
+    result_.mends.push_back(
+        {Remark::Kind::kMend, std::string(fence_mend().name), sources_of(result_.plain, fused),
+         fmt::format("the simulator is at {:.1f} dB to the host; so now {}", *result_.sqnr_db, fence_mend().deed)});
+    result_.sqnr_db = verdict.sqnr_db;
+    result_.file = simulator_.compile(graph);
+    result_.plain = std::move(plain);
+    result_.graph = std::move(graph);
   }
 
   std::vector<Fault> find_faults(Tracer& tracer) {

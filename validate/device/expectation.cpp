@@ -18,6 +18,8 @@ namespace {
 constexpr double kSurelyRounding = 2;
 constexpr double kSurelyAFault = 16;
 
+constexpr float kFusedError = 4e-3F;
+
 constexpr double kHarmlessShare = 1e-4;  // Of the signal: 40 dB is right, whatever was expected.
 constexpr double kMaskingShare = 1e-3;   // Under 30 dB and over a step, what looks like rounding may hide a fault.
 
@@ -40,16 +42,6 @@ bool jumps(const Graph& graph, const Node& node) {
   return binary != nullptr && (binary->kind == kMod || binary->kind == kFMod);
 }
 
-// HTP's fp16 forms of these are off by a few thousandths however small the result: Tanh near 0.3 is at 38 dB.
-float approximation_error(const Graph& graph, const Node& node) {
-  using enum ops::Unary::Kind;
-  const auto* unary = node.op.get_if<ops::Unary>();
-  if (unary == nullptr || !node.cpu_reason.empty()) return 0;
-  if (unary->kind != kSoftplus && graph.encoding(node.output())) return 0;
-  constexpr std::array kApproximated = {kSigmoid, kTanh, kGelu, kGeluTanh, kSoftplus};
-  return std::ranges::count(kApproximated, unary->kind) > 0 ? 4e-3F : 0;
-}
-
 // From -1 to 1. The distributions of <random> differ between libraries.
 float draw(std::mt19937& random) { return static_cast<float>(random() >> 8U) / (1U << 23U) - 1; }
 
@@ -67,7 +59,7 @@ Tensor perturbed(const Tensor& tensor, float strength, float error, std::mt19937
   double power = 0;
   for (const int64_t value : stored) power += std::pow(static_cast<double>(value - encoding->zero_point[0]), 2);
   const double size = std::sqrt(power / static_cast<double>(std::max<size_t>(1, stored.size())));
-  const double reach = strength * std::max({2.0 / 3, size / 1000, double{error} / encoding->scale[0]});
+  const double reach = strength * std::max(2.0 / 3, size / 1000);
   const int64_t least = encoding->min();
   const int64_t most = encoding->max();
   for (int64_t& value : stored) {
@@ -90,7 +82,7 @@ Tensors run_perturbed(const Interpreter& half, const Tensors& inputs, float stre
     }
     const Tensors results = half.run_node(id, operands);
     const bool only_moves = node.op.selects_values() && graph.encoding(node.input()) == graph.encoding(node.output());
-    const float error = approximation_error(graph, node);
+    const float error = is_coarse_when_fused(graph, node) ? kFusedError : 0;
     for (size_t i = 0; i < results.size(); ++i)
       values[index_of(node.output(i))] = only_moves ? results[i] : perturbed(results[i], strength, error, random);
   }
@@ -138,6 +130,14 @@ double resolution(const TensorType& type) {
 }
 
 }  // namespace
+
+bool is_coarse_when_fused(const Graph& graph, const Node& node) {
+  using enum ops::Unary::Kind;
+  constexpr std::array kFused = {kSigmoid, kTanh, kGelu, kGeluTanh};
+  const auto* unary = node.op.get_if<ops::Unary>();
+  if (unary == nullptr || std::ranges::count(kFused, unary->kind) == 0) return false;
+  return node.cpu_reason.empty() && !graph.encoding(node.output()) && graph.producer(node.input()) != nullptr;
+}
 
 std::vector<Tensors> run_on_host(const Graph& graph, std::span<const Tensors> samples) {
   const LoweredGraph lowered = lower_plainly(graph);

@@ -43,6 +43,9 @@ class Expectation {
   bool has_jumps_ = false;  // An op turns a small difference into a large one.
 };
 
+// In fp16, HTP fuses these into the op before them, and is then off by thousandths however small the result.
+bool is_coarse_when_fused(const Graph& graph, const Node& node);
+
 // The outputs on the host, in fp32.
 std::vector<Tensors> run_on_host(const Graph& graph, std::span<const Tensors> samples);
 

@@ -7,6 +7,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/movement.h"
+#include "delegate/workarounds/fence.h"
 #include "quant/encodings.h"
 
 namespace npuc::device {
@@ -19,6 +20,16 @@ RewriteResult swap_operands(const Graph& graph, const Node& node) {
   constexpr std::array kCommutative = {kAdd, kMul, kMax, kMin, kEqual, kNotEqual, kAnd, kOr, kXor};
   if (binary == nullptr || std::ranges::count(kCommutative, binary->kind) == 0) return kNoMatch;
   return Patch(graph, node).rebuild(node, node.op, {node.input(1), node.input(0)});
+}
+
+RewriteResult fence_input(const Graph& graph, const Node& node) {
+  if (node.inputs.empty() || node.op.is<ops::Convert>() || graph.producer(node.input()) == nullptr) return kNoMatch;
+  const TensorType& type = graph.type(node.input());
+  if (type.encoding ? !type.encoding->is_movable() : type.dtype != DataType::kFloat32) return kNoMatch;
+  Patch patch(graph, node);
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[0] = workarounds::add_fence(patch, inputs[0]);
+  return patch.rebuild(node, node.op, inputs);
 }
 
 // As a matrix between Reshapes, an elementwise op has another kernel, and no neighbour to be fused with.
@@ -103,8 +114,11 @@ RewriteResult compute_in_fp16(const Graph& graph, const Node& node) {
   return quant::as_float_island(graph, node);
 }
 
+constexpr Mend kFence = {"fence", "it is not fused with the op before it", fence_input};
+
 constexpr auto kMends = std::to_array<Mend>({
     {"swap-operands", "its operands are swapped", swap_operands},
+    kFence,
     {"as-matrix", "it is computed on a matrix", compute_as_matrix},
     {"align-encodings", "its operands have other encodings", align_encodings},
     {"16-bits", "it runs in 16 bits", compute_in_16_bits},
@@ -130,5 +144,7 @@ bool Mend::apply(Graph& graph, std::span<const NodeId> nodes, const std::string&
 }
 
 std::span<const Mend> all_mends() { return kMends; }
+
+const Mend& fence_mend() { return kFence; }
 
 }  // namespace npuc::device

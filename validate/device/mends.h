@@ -22,4 +22,6 @@ struct Mend {
 // Cheapest first.
 std::span<const Mend> all_mends();
 
+const Mend& fence_mend();
+
 }  // namespace npuc::device

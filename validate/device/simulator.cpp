@@ -17,7 +17,7 @@ namespace {
 
 using enum Verdict::Kind;
 
-constexpr std::string_view kJudgeRevision = "3";  // Raise it when Expectation changes, so that old verdicts lapse.
+constexpr std::string_view kJudgeRevision = "4";  // Raise it when Expectation changes, so that old verdicts lapse.
 
 class Hash {
  public:
