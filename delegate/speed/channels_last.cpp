@@ -24,10 +24,12 @@ bool keeps_layout(const Node& node) {
   return node.op.is_elementwise() || node.op.is<ops::Slice>() || node.op.is<ops::Concat>() || node.op.is<ops::Pad>();
 }
 
-bool comes_from_kernel(const Graph& graph, ValueId value, int steps) {
+bool comes_channels_last(const Graph& graph, ValueId value, int steps) {
   const Node* node = npu_producer(graph, value);
   if (node == nullptr || steps == 0) return false;
-  const auto comes = [&](ValueId input) { return comes_from_kernel(graph, input, steps - 1); };
+  const auto comes = [&](ValueId input) { return comes_channels_last(graph, input, steps - 1); };
+  const auto* transpose = node->op.get_if<ops::Transpose>();
+  if (transpose != nullptr) return transpose->permutation == Ints{0, 3, 1, 2};
   return is_kernel(*node) || (keeps_layout(*node) && std::ranges::any_of(node->inputs, comes));
 }
 
@@ -68,7 +70,7 @@ std::optional<Faster> elu_channels_last(Draft& draft, const Node& node) {
   const TensorType& input = graph.type(node.input());
   if (input.rank() != 4 || input.shape[1] == 1 || !is_movable(input) || !is_movable(graph.type(node.output())))
     return std::nullopt;
-  if (!comes_from_kernel(graph, node.input(), kMostSteps) || !leads_to_kernel(graph, node.output(), kMostSteps))
+  if (!comes_channels_last(graph, node.input(), kMostSteps) || !leads_to_kernel(graph, node.output(), kMostSteps))
     return std::nullopt;
   const ValueId result = draft.redo(node, node.op, {draft.transpose(node.input(), {0, 2, 3, 1})});
   return Faster{draft.transpose(result, {0, 3, 1, 2}), "the Elu works channels last, like the convolutions around it"};

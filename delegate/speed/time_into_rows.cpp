@@ -60,11 +60,24 @@ class Folder {
   int64_t pitch(ValueId value) const { return unit_ * stack_.members.at(value).rate; }
   bool fits(ValueId value) const { return sequence(value).length <= rows_ * pitch(value); }
 
+  // Whether a convolution of the stack, at the value's rate, reaches past the row beside it.
+  bool has_wide_overlap(ValueId value, int64_t pitch) const {
+    return std::ranges::any_of(stack_.nodes, [&](NodeId id) {
+      const Node& node = graph_.node(id);
+      const auto* conv = node.op.get_if<ops::Conv>();
+      return conv != nullptr && stack_.members.at(node.input()).rate == stack_.members.at(value).rate &&
+             conv->window.extent(1, graph_.shape(node.input(1))[3]) > pitch;
+    });
+  }
+
   // HTP holds the channels last. ONNX Runtime would put the Transpose for that just before the first kernel, so that
   // the overlaps were joined channels first, and it cancels two Transposes around a Reshape that only splits an axis.
   ValueId into_rows_for_kernels(Draft& draft, ValueId value, Sequence form, int64_t pitch) const {
     if (form.channels_last || form.channels == 1) return into_rows(draft, value, form, pitch);
-    if (pitch < kLeastPitchChannelsFirst) {
+    // Channels first, HTP may miscompute an overlap in which a row of zeros follows the one where the data ends.
+    const bool is_risky =
+        rows_ * pitch != form.length && (rows_ * pitch - form.length >= pitch || has_wide_overlap(value, pitch));
+    if (pitch < kLeastPitchChannelsFirst || is_risky) {
       value = as_tokens(draft, value, form.batch, form.channels, form.length);
       form.channels_last = true;
       return draft.transpose(into_rows(draft, value, form, pitch), {0, 3, 1, 2});

@@ -1,6 +1,6 @@
-// At 8 bits, HTP merges a Slice of the width into the convolution that reads it. It miscomputes that if the first
-// window starts inside a tile of 8 columns and ends in the same one; and, for a strided ConvTranspose, at other starts
-// inside a tile too. A fence keeps them apart. Exact.
+// HTP merges a Slice of the width into the convolution that reads it. It miscomputes that if the first window starts
+// inside a tile and ends in the same one; and, for a strided ConvTranspose, at other starts inside a tile too. A fence
+// keeps them apart. Exact.
 #include <algorithm>
 
 #include "core/ir/ops/elementwise.h"
@@ -13,18 +13,18 @@
 namespace npuc::workarounds {
 namespace {
 
-constexpr int64_t kTile = 8;
 constexpr int64_t kWidthAxis = 3;
 constexpr int kMostSteps = 5;
 
 bool is_miscomputed_from(const Graph& graph, const Node& node, int64_t column) {
+  const int64_t tile = size_of(graph.type(node.input()).dtype) == 1 ? 8 : 4;  // Columns. Floats are held as fp16.
   if (const auto* deconv = node.op.get_if<ops::ConvTranspose>())
-    return column % kTile != 0 && std::ranges::max(deconv->window.strides) > 1;
+    return column % tile != 0 && std::ranges::max(deconv->window.strides) > 1;
   const ops::Window& window = node.op.get<ops::Conv>().window;
   const Shape& weight = graph.shape(node.input(1));
   if (window.strides[1] > 1 || window.dilations[1] > 1 || weight[2] * weight[3] == 1) return false;
-  const int64_t inside = ((column - window.pads_begin[1]) % kTile + kTile) % kTile;
-  return inside > 0 && inside + weight[3] <= kTile;
+  const int64_t inside = ((column - window.pads_begin[1]) % tile + tile) % tile;
+  return inside > 0 && inside + weight[3] <= tile;
 }
 
 // The node's data starts at this column of the value. HTP may read it from any tensor that the value is cut or joined
@@ -51,11 +51,11 @@ bool has_wrong_start(const Graph& graph, const Node& node, ValueId value, int64_
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Conv>() && !node.op.is<ops::ConvTranspose>()) return kNoMatch;
   const TensorType& type = graph.type(node.input());
-  if (type.rank() != 4 || !type.encoding || size_of(type.dtype) != 1 || !moves_exactly(type)) return kNoMatch;
+  if (type.rank() != 4 || (type.encoding && !moves_exactly(type))) return kNoMatch;
   if (!has_wrong_start(graph, node, node.input(), 0, kMostSteps)) return kNoMatch;
   Patch patch(graph, node);
   return with_input(patch, node, 0, add_fence(patch, node.input()))
-      .say("a Max with the lowest value keeps an 8-bit convolution apart from the Slice before it");
+      .say("a Max with the lowest value keeps a convolution apart from the Slice before it");
 }
 
 }  // namespace

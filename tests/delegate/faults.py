@@ -106,18 +106,19 @@ vary("softplus-by-parts", lambda n: n.op("Softplus", n.input(*IMAGE)), FLOAT, im
 vary("fence-gate", gate, QUANTIZED, channels_last={"shape": [1, 1, 16, 192]}, matrix={"shape": [4, 64]})
 
 
-def cropped(n: Net, start: int, **options: Any) -> str:
+def cropped(n: Net, start: int, taps: int = 3, **options: Any) -> str:
     image = n.conv(n.input(1, 8, 8, start + 18), 8, 32, 1, 1)
-    return n.conv(n.move("Slice", image, *map(n.ints, (start, start + 18, 3))), 32, 32, 1, 4, **options)
+    crop = n.move("Slice", n.op("Mul", image, n.op("Sigmoid", image)), *map(n.ints, (start, start + 18, 3)))
+    return n.conv(crop, 32, 32, 1, taps, **options)
 
 
 vary(
     "fence-crop",
     cropped,
-    ["u8"],
+    ["float", "u8", "u16"],
     first_tile={"start": 1},
-    padded={"start": 13, "pads": [0, 1, 0, 1]},
-    transposed={"start": 2, "transposed": True, "strides": [1, 2]},
+    padded={"start": 10, "pads": [0, 1, 0, 1]},
+    transposed={"start": 2, "taps": 4, "transposed": True, "strides": [1, 2]},
 )
 
 

@@ -133,7 +133,7 @@ ValueId Signal::stretch(Draft& draft, Span span) const {
   return draft.join(parts, 3, encoding_);
 }
 
-// Row r is those columns of the body's row r + shift. Most rows are one Slice, and zeros above or below it a Pad; a row
+// Row r is those columns of the body's row r + shift. Most rows are one Slice, with zeros above or below it; a row
 // in which the signal starts or ends is pieced together.
 ValueId Signal::block(Draft& draft, int64_t shift, Span columns, Span needed) const {
   enum class Row : uint8_t { kBody, kZero, kPieced };
@@ -171,9 +171,16 @@ ValueId Signal::block(Draft& draft, int64_t shift, Span columns, Span needed) co
     parts.push_back(kinds[first] == Row::kBody ? rectangle(draft, body_, {first + shift, row + shift}, columns)
                                                : stretch(draft, positions(first)));
   }
-  const ValueId joined = parts.size() == 1 ? parts[0] : draft.join(parts, 2, encoding_);
-  if (filled.size() == rows) return joined;
-  return draft.move(ops::Pad{{0, 0, filled.begin, 0}, {0, 0, rows - filled.end, 0}}, joined);
+  if (filled.size() < rows && parts.size() == 1 && kinds[filled.begin] == Row::kBody)
+    return draft.move(ops::Pad{{0, 0, filled.begin, 0}, {0, 0, rows - filled.end, 0}}, parts[0]);
+
+  // Where it holds them channels first, HTP miscomputes a Pad of rows that were pieced together.
+  const auto zeros = [&](int64_t count) {
+    return draft.filled({body.shape[0], body.shape[1], count, columns.size()}, 0, encoding_);
+  };
+  if (filled.begin > 0) parts.insert(parts.begin(), zeros(filled.begin));
+  if (filled.end < rows) parts.push_back(zeros(rows - filled.end));
+  return parts.size() == 1 ? parts[0] : draft.join(parts, 2, encoding_);
 }
 
 ValueId Signal::window(Draft& draft, Span columns, Span needed) const {
