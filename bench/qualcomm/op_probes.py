@@ -77,7 +77,7 @@ ON_REALS: dict[str, AtShape] = {
     **moving(lambda n, s: n.input(*s)),
     "GroupNormalization": lambda n, s: norm(n, "GroupNormalization", s, s[1], num_groups=2),
     "Mod": lambda n, s: n.op(
-        "Mod", between_jumps(n, s), n.qdq(n.plain_input(np.float32(n.rng.integers(1, 5, s) / 2))), fmod=1
+        "Mod", between_jumps(n, s), n.qdq(n.plain_input(np.asarray(n.rng.integers(1, 5, s) / 2, np.float32))), fmod=1
     ),
     "PRelu": lambda n, s: n.op("PRelu", n.input(*s), n.operand(n.random(s[-1]))),
     "Clip": lambda n, s: n.op("Clip", n.input(*s), n.const(0.25), n.const(1)),

@@ -74,7 +74,7 @@ for op_type in ("RMS", "Layer"):
     )
 vary(
     "cast-types",
-    lambda n: n.raw("Cast", n.qdq(n.plain_input(np.float32([0, 0.25, -3, 0, 2, 0]))), to=TensorProto.BOOL),
+    lambda n: n.raw("Cast", n.qdq(n.plain_input(np.array([0, 0.25, -3, 0, 2, 0], np.float32))), to=TensorProto.BOOL),
     zeros_to_bool={},
 )
 vary("lp-norm", single("LpNormalization"), inner={"axis": 1}, p1={"p": 1})

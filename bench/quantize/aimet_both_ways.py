@@ -34,10 +34,23 @@ def simulation(path: Path) -> quantsim.QuantizationSimModel:
     )
 
 
+def unshare_weights(graph: onnx.GraphProto) -> None:
+    """PyTorch exports equal biases as an Identity of one, for which AIMET cannot write version 2.0.0."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "Identity" and node.input[0] in weights]:
+        copy = graph.initializer.add()
+        copy.CopyFrom(weights[node.input[0]])
+        copy.name = node.output[0]
+        graph.node.remove(node)
+
+
 class Exchange:
     def __init__(self, npuc: Path, source: Path, scratch: Path) -> None:
-        self.npuc, self.source, self.scratch = npuc, source, scratch
-        self.graph = onnx.load(source).graph
+        self.npuc, self.source, self.scratch = npuc, scratch / "float.onnx", scratch
+        model = onnx.load(source)
+        self.graph = model.graph
+        unshare_weights(self.graph)
+        onnx.save(model, self.source)
         rng = np.random.default_rng(0)
         self.feeds: Arrays = {
             edge.name: rng.standard_normal([dim.dim_value for dim in edge.type.tensor_type.shape.dim], np.float32)

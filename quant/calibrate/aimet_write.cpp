@@ -83,12 +83,13 @@ class FloatCopy {
             describe(node));
     std::vector<ValueId> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(copy_of(input));
-    const Op op = node.op.is<ops::Convert>() ? Op(ops::Reshape{graph_.shape(node.output())}) : node.op;
+    // AIMET has no quantizer after an Identity or a Reshape, and refuses an entry there. A Clip with no bounds has one.
+    const Op op = node.op.is<ops::Convert>() ? Op(ops::Clamp{}) : node.op;
     // A float entry on a weight keeps its op in float, whatever is around it.
     if (ops::is_weighted(op) && graph_.constant(node.input(1)) != nullptr)
       types_[inputs[1]] = graph_.type(node.input(1));
     const Sources sources =
-        node.op.is<ops::Convert>() ? Sources{graph_.value_name(node.output()) + "/Identity"} : node.sources;
+        node.op.is<ops::Convert>() ? Sources{graph_.value_name(node.output()) + "/Clip"} : node.sources;
     const std::vector<ValueId> outputs = copy_.add_node(op, std::move(inputs), sources).outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const ValueId original = node.output(i);

@@ -43,7 +43,10 @@ Names write_binary(const ops::Binary& op, GraphWriter& w) {
   return {w.emit(std::string(op.label()), inputs)};
 }
 
-Names write_clamp_op(const ops::Clamp& op, GraphWriter& w) { return {write_clamp(w, w.input(), op.bounds)}; }
+Names write_clamp_op(const ops::Clamp& op, GraphWriter& w) {
+  const bool only_names_its_input = op.bounds.is_unbounded() && !w.output_type().encoding;
+  return {only_names_its_input ? w.emit("Clip", {w.input()}) : write_clamp(w, w.input(), op.bounds)};
+}
 
 Names write_select(const ops::Select& /*unused*/, GraphWriter& w) { return {w.emit("Where", w.inputs())}; }
 

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.acceptance.command import ROOT, call, run
@@ -162,6 +163,21 @@ def test_emitted_encodings_give_the_same_model_again(bench, version, flags):
 
     assert json.loads(path.read_text())["version"] == version
     assert [op["type"] for op in second.ops] == [op["type"] for op in first.ops]
+    assert np.array_equal(*(b.results(result.path)[b.outputs[0]] for result in (first, second)))
+
+
+def test_a_second_encoding_of_a_tensor_follows_an_op_that_aimet_quantizes(bench):
+    def scores(net):
+        x = net.op("Relu", net.input(2, 8, 8))
+        return net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))
+
+    b = bench(scores)
+    path = b.folder / "ours.encodings"
+    first = b.quantize("--scheme", "16a8w", "--emit-encodings", path)
+    names = {entry["name"] for entry in json.loads(path.read_text())["encodings"]}
+    encoded = [node.op_type for node in onnx.load(f"{path}.onnx").graph.node if node.output[0] in names]
+    assert "Clip" in encoded and not {"Identity", "Reshape"} & set(encoded)
+    second = b.quantize("--encodings", path, source=f"{path}.onnx", data=False)
     assert np.array_equal(*(b.results(result.path)[b.outputs[0]] for result in (first, second)))
 
 
