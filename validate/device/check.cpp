@@ -136,7 +136,7 @@ class Checker {
       result_.file = simulator_.compile(graph);
     } catch (const CompileFailure& failure) {  // Tracing that needs no simulating.
       Tracer compiling(graph, {}, simulator_, options_.seconds);
-      compiling.trace(failure.nodes(), verdict_on(failure));
+      compiling.trace(failure.nodes(), verdict_on(failure), Tracer::Origin::kFile);
       return compiling.faults();
     }
     if (samples_.empty()) return {};
@@ -151,7 +151,7 @@ class Checker {
       unchecked = check_in_pieces(tracer, deadline);
     } else {
       result_.sqnr_db = whole.sqnr_db;
-      tracer.trace(all, whole);
+      tracer.trace(all, whole, Tracer::Origin::kFile);
     }
     unchecked.insert(unchecked.end(), tracer.unchecked().begin(), tracer.unchecked().end());
     result_.unchecked = sources_of(graph, unchecked);
@@ -164,7 +164,7 @@ class Checker {
     const Coverage coverage = plan_coverage(result_.graph, options_.seconds / kPieces);
     const auto check = [&](const Coverage::Piece& piece) {
       if (simulator_.seconds_spent() + seconds_to_simulate(result_.graph, piece.nodes) > deadline) return false;
-      tracer.trace(piece.nodes, tracer.judge(piece.nodes));
+      tracer.trace(piece.nodes, tracer.judge(piece.nodes), Tracer::Origin::kCut);
       return true;
     };
     Stretch left;

@@ -88,7 +88,7 @@ bool Tracer::meets_a_fault(const Stretch& nodes) const {
       faults_, [&](const Fault& fault) { return std::ranges::find_first_of(nodes, fault.nodes) != nodes.end(); });
 }
 
-void Tracer::trace(const Stretch& nodes, const Verdict& verdict) {
+void Tracer::trace(const Stretch& nodes, const Verdict& verdict, Origin origin) {
   if (verdict.kind == kRight || (verdict.kind == kDoubtful && nodes.size() <= kTooShortToAmplify)) return;
   if (verdict.kind == kUnchecked || (verdict.kind == kDoubtful && !has_time_for_doubts())) {
     unchecked_.insert(unchecked_.end(), nodes.begin(), nodes.end());
@@ -100,16 +100,16 @@ void Tracer::trace(const Stretch& nodes, const Verdict& verdict) {
     const size_t first_end = half + (overlap + 1) / 2;
     for (const Stretch& part :
          {without(nodes, first_end, nodes.size() - first_end), without(nodes, 0, half - overlap / 2)})
-      trace(part, judge(part));
+      trace(part, judge(part), Origin::kCut);
   }
   if (verdict.kind != kWrong || meets_a_fault(nodes)) return;
   Fault fault = shrunk({nodes, verdict.symptom});
-  if (nodes.size() == graph_.node_count() || !comes_from_cutting(fault)) faults_.push_back(std::move(fault));
+  if (origin == Origin::kFile || !comes_from_cutting(fault)) faults_.push_back(std::move(fault));
 }
 
 // Cutting makes inner tensors inputs and outputs, and the compiler has faults that need those. They are not the file's.
 bool Tracer::comes_from_cutting(const Fault& fault) {
-  if (samples_.empty() || !has_time()) return false;
+  if (!has_time()) return false;
   const Stretch wider = with_neighbours(graph_, with_neighbours(graph_, fault.nodes));
   return judge(wider).kind == kRight;
 }

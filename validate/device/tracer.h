@@ -35,8 +35,9 @@ class Tracer {
   Verdict judge(const Stretch& nodes);
   Verdict judge(const Graph& changed, const Trial& trial);
 
-  // Follows up a verdict on the stretch.
-  void trace(const Stretch& nodes, const Verdict& verdict);
+  // Follows up a verdict on the stretch, as it stands in the file or as it was cut out.
+  enum class Origin : uint8_t { kFile, kCut };
+  void trace(const Stretch& nodes, const Verdict& verdict, Origin origin);
 
   const std::vector<Fault>& faults() const { return faults_; }
   const std::vector<NodeId>& unchecked() const { return unchecked_; }
