@@ -113,7 +113,7 @@ std::optional<Faster> shuffle_as_conv(Draft& draft, const Node& node) {
   const auto picks_on = [&](Use use) { return !picked_by(graph, graph.node(use.node)).empty(); };
   if (!graph.is_output(node.output()) && std::ranges::all_of(graph.uses(node.output()), picks_on)) return std::nullopt;
   const std::optional<Picking> picking = trace(graph, node.output());
-  if (!picking) return std::nullopt;
+  if (!picking || graph.shape(node.output())[2] == 1) return std::nullopt;  // On one row a Conv is no faster.
 
   const int64_t width = graph.shape(picking->source)[1];
   TensorType type{DataType::kFloat32, {std::ssize(picking->channels), width, 1, 1}};
