@@ -36,7 +36,8 @@ Replay::Replay(const LoweredGraph& lowered, const SessionOptions& options)
       twins_(graph_.node_count()) {
   for (const Partition& partition : lowered.partitions) {
     for (const PlacedNode& placed : partition.nodes) {
-      in_half_[index_of(placed.id)] = options.precision == Precision::kFp16 && partition.device == Device::kNpu;
+      in_half_[index_of(placed.id)] = options.precision == Precision::kFp16 && partition.device == Device::kNpu &&
+                                      !graph_.node(placed.id).op.is<ops::Convert>();
     }
   }
   for (size_t index = 0; index < storages_.size(); ++index) {

@@ -148,7 +148,8 @@ Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fu
 }
 
 bool is_held_in_half(const Op& op, const TensorType& type) {
-  if (!type.encoding) return type.dtype == DataType::kFloat32;
+  // A Quantize reads float32 as it is, and a Dequantize can write it. The float ops beside them do the rounding.
+  if (!type.encoding) return type.dtype == DataType::kFloat32 && !op.is<ops::Convert>();
   const OpSupport* support = find_support(op.label());
   return support != nullptr && support->quantized_needs_fp16 && kernels::can_index_table(type);
 }

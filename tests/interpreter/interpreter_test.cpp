@@ -118,6 +118,16 @@ TEST(Interpreter, HalfPrecisionRoundsTheQuantizedOpsThatHtpRunsThroughFp16) {
   EXPECT_EQ(Interpreter(lowered).run(inputs)[0].to_floats(), values);
 }
 
+TEST(Interpreter, HalfPrecisionLeavesTheEdgesOfAQuantizedGraphAlone) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {DataType::kFloat32, {2}});
+  const ValueId stored = graph.add(ops::Convert{}, {x}, {}, Encoding::per_tensor(DataType::kUInt16, 2, 0));
+  graph.add_output("y", graph.add(ops::Convert{}, {stored}));
+  const LoweredGraph lowered = on_npu(std::move(graph));
+  const Floats values = {4098, 100002};
+  EXPECT_EQ(Interpreter(lowered, {.precision = Precision::kFp16}).run(one(values))[0].to_floats(), values);
+}
+
 TEST(Interpreter, NamesTheNodeThatFailsAndCanRunAgain) {
   Graph graph;
   const ValueId index = graph.add_input("index", {DataType::kInt32, {1}});

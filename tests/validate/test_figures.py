@@ -136,8 +136,7 @@ def test_a_tensor_that_equalization_rescaled_is_listed_and_not_blamed(report):
     "flags", [[], ["--quantize-io"], ["--channels-last", "x"], ["--disable-pass", "cancel-transposes"]]
 )
 def test_a_context_gives_the_same_figures_whatever_its_edges(report, flags):
-    """In fp32, since the NPU rounds a float edge to half, and not a quantized one."""
-    plain, found = (report(FLOAT, QUANTIZED, IMAGES, "--precision", "fp32", compiled=each) for each in (None, flags))
+    plain, found = report(FLOAT, QUANTIZED, IMAGES), report(FLOAT, QUANTIZED, IMAGES, compiled=flags)
     assert found["outputs"] == plain["outputs"]
     for name, layer in by_tensor(plain).items():
         assert by_tensor(found)[name]["accumulated"] == pytest.approx(layer["accumulated"])
@@ -169,7 +168,7 @@ def test_agreement_and_accuracy(report, tmp_path, form):
     expected, actual = (activations(each, IMAGES)["best"].ravel() for each in (model, broken))
     labels = np.concatenate([[-1], (expected[1:3] + 1) % 10, expected[3:]])
     (np.save if form == "npy" else np.savetxt)(tmp_path / f"labels.{form}", labels)
-    outputs = report(model, broken, IMAGES, "--labels", tmp_path / f"labels.{form}", "--precision", "fp32")["outputs"]
+    outputs = report(model, broken, IMAGES, "--labels", tmp_path / f"labels.{form}")["outputs"]
 
     assert 0 < np.mean(expected == actual) < 1
     assert outputs["best"]["agreement"] == pytest.approx(np.mean(expected == actual))
