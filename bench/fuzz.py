@@ -30,12 +30,12 @@ LIMITS = "-timeout=10", "-malloc_limit_mb=300", "-rss_limit_mb=3000"
 
 
 def models() -> Iterator[bytes]:
-    for folder in backend.all_tests().values():
-        model = onnx.load(folder / "model.onnx")
+    for test in backend.all_tests().values():
+        model = backend.model_of(test)
         if backend.is_in_scope(model):
             constants = {tensor.name for tensor in model.graph.initializer}
             names = [value.name for value in model.graph.input if value.name not in constants]
-            backend.make_static(model, backend.load_arrays(folder / "test_data_set_0", "input", names))
+            backend.make_static(model, backend.load_arrays(test, "input", names))
             yield model.SerializeToString()
     for case in CASES.values():
         yield from (build(case.graph, FLAVOURS[flavour], 0)[1].SerializeToString() for flavour in case.flavours)

@@ -54,7 +54,9 @@ RewriteResult repair_asymmetric_operand(const Graph& graph, const Node& node) {
   for (size_t i = 0; i < symmetric.scale.size(); ++i) {
     const int64_t zero = second->zero_point[i];
     const int64_t steps = std::max(second->max() - zero, zero - second->min());
-    if (!keeps_scale) symmetric.scale[i] = static_cast<float>(static_cast<double>(second->scale[i]) * static_cast<double>(steps) / 32767);
+    if (!keeps_scale)
+      symmetric.scale[i] =
+          static_cast<float>(static_cast<double>(second->scale[i]) * static_cast<double>(steps) / 32767);
     symmetric.zero_point[i] = is_weight ? 0 : 32768;
   }
   Patch patch(graph, node);

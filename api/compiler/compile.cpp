@@ -1,5 +1,6 @@
 #include "npuc/compile.h"
 
+#include <algorithm>
 #include <deque>
 
 #include "api/compiler/compilation.h"

@@ -299,7 +299,8 @@ bool time_into_rows(Graph& graph, Report& report, const Target& target, int64_t 
     if (nodes.empty()) continue;
     Sources sources;
     for (const NodeId id : nodes) {
-      if (!graph.node(id).sources.empty()) sources.push_back(graph.node(id).sources[0]);
+      const Sources& own = graph.node(id).sources;
+      if (!own.empty() && (sources.empty() || sources.back() != own[0])) sources.push_back(own[0]);
     }
     report.push_back(
         {Remark::Kind::kRewrite, "time-into-rows", std::move(sources),

@@ -1,5 +1,6 @@
 #include "delegate/workarounds/fence.h"
 
+#include <limits>
 #include <optional>
 
 #include "delegate/workarounds/parts.h"
@@ -7,15 +8,18 @@
 namespace npuc::workarounds {
 namespace {
 
-constexpr int64_t kHighestRankOfFloatMax = 4;
+constexpr int64_t kHighestRankOfPlainMax = 4;
+constexpr int64_t kLowestInt32 = std::numeric_limits<int32_t>::min();
 
 }  // namespace
 
 ValueId add_fence(Patch& patch, ValueId value) {
   const TensorType type = patch.type(value);
   if (type.encoding) return add_fence(patch, value, *type.encoding);
-  if (type.rank() > kHighestRankOfFloatMax) value = patch.reshape(value, around_axis(type.shape, 1));
-  return patch.reshape(add_binary(patch, Kind::kMax, value, add_scalar(patch, -ops::Bounds::kInfinity)), type.shape);
+  if (type.rank() > kHighestRankOfPlainMax) value = patch.reshape(value, around_axis(type.shape, 1));
+  const ValueId lowest = type.dtype == DataType::kInt32 ? add_scalar(patch, kLowestInt32, type.dtype)
+                                                        : add_scalar(patch, -ops::Bounds::kInfinity);
+  return patch.reshape(add_binary(patch, Kind::kMax, value, lowest), type.shape);
 }
 
 ValueId add_fence(Patch& patch, ValueId value, const Encoding& encoding) {
@@ -28,6 +32,7 @@ bool is_fence(const Graph& graph, const Node& node) {
   const TensorType& result = graph.type(node.output());
   if (bound == nullptr || bound->type.rank() > 0 || bound->type.encoding != result.encoding) return false;
   if (result.encoding) return result.encoding->is_movable() && bound->to_integers()[0] == result.encoding->min();
+  if (result.dtype == DataType::kInt32) return bound->to_integers()[0] == kLowestInt32;
   return result.dtype == DataType::kFloat32 && bound->to_floats()[0] == -ops::Bounds::kInfinity;
 }
 

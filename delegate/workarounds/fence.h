@@ -6,7 +6,7 @@
 // with the lowest value that its result can hold.
 namespace npuc::workarounds {
 
-// The value must be float, or have a movable encoding.
+// The value must be float or int32, or have a movable encoding.
 ValueId add_fence(Patch& patch, ValueId value);
 
 // One that also converts to this encoding.

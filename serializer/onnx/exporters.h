@@ -4,10 +4,9 @@
 #include "core/ir/ops/bounds.h"
 #include "serializer/onnx/graph_writer.h"
 
-// An exporter writes one IR op as the ONNX op that means the same, or as several where ONNX has none, and gives the names
-// of its results. What Qualcomm's compiler needs beyond that is in the graph already: see delegate/workarounds/.
+// An exporter writes one IR op as the ONNX op that means the same, or as several where ONNX has none, and gives the
+// names of its results. What Qualcomm's compiler needs beyond that is in the graph already: see delegate/workarounds/.
 namespace npuc::frontend {
-
 
 using Exporters = OpTable<Names(GraphWriter&)>;
 

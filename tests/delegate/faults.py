@@ -77,7 +77,10 @@ vary("spread-constant", affine_then_slice, ["u16"], affine={})
 def pointwise(n: Net, gains: Any, steps: int, dtype: Any) -> str:
     """Each output channel's weights are its gain times numbers up to 1, in that many steps."""
     x, gains = uniform(n, [1, 32, 4, 8], -1, 1), np.broadcast_to(gains, 32)
-    values, scales = n.rng.uniform(-1, 1, (32, 32, 1, 1)) * gains.reshape(32, 1, 1, 1), np.float32(gains / steps)
+    values, scales = (
+        n.rng.uniform(-1, 1, (32, 32, 1, 1)) * gains.reshape(32, 1, 1, 1),
+        (gains / steps).astype(np.float32),
+    )
     w = Weight(stored_as(n, values, scales, dtype=dtype), scales if n.flavour.activations else None)
     bias = stored_as(n, values[:, 0, 0, 0], scales * n.encodings.get(x, [1])[0], dtype=np.int32)
     return n.op("Conv", x, w.name, bias)
@@ -141,8 +144,8 @@ vary("fence-linear", between_windows, windows={})
 
 def in_float(n: Net, op_type: str) -> str:
     """A float weight, which ONNX Runtime would round to 8 bits with one scale."""
-    weights = n.random(4, 4, 1, 1) * np.float32([1000, 1, 1, 1]).reshape(1, 4, 1, 1)
-    x = n.qdq(n.plain_input(n.random(*IMAGE) * np.float32([0, 1, 1, 1]).reshape(1, 4, 1, 1)))
+    weights = n.random(4, 4, 1, 1) * np.array([1000, 1, 1, 1], np.float32).reshape(1, 4, 1, 1)
+    x = n.qdq(n.plain_input(n.random(*IMAGE) * np.array([0, 1, 1, 1], np.float32).reshape(1, 4, 1, 1)))
     return n.op(op_type, x, n.const(weights))
 
 
@@ -165,7 +168,7 @@ vary(
     FLOAT,
     constant={"divisor": lambda n: n.ints(80)},
     truncating={"divisor": lambda n: n.ints(80), "fmod": 1},
-    variable={"divisor": lambda n: n.plain_input(np.int64([[7], [-7], [4099], [-1]]))},
+    variable={"divisor": lambda n: n.plain_input(np.array([[7], [-7], [4099], [-1]], np.int64))},
 )
 
 
@@ -181,9 +184,27 @@ vary(
     rank_5={"dtype": "int32", "rank": 5},
     **{t: {"dtype": t} for t in ("uint8", "int32", "int64")},
 )
+
+
+def truncated(n: Net, first: int, then: int, rank: int = 2) -> str:
+    values = np.array([0.3, 0.5, 0.7, 1.5, 1.9, 2.5, 7.75, 3] + [-0.7, -1.5] * (first != TensorProto.UINT8), np.float32)
+    whole = n.raw("Cast", n.plain_input(values.reshape([1] * (rank - 1) + [-1])), to=first)
+    return n.raw("Cast", whole, to=then)
+
+
+vary(
+    "fence-cast",
+    truncated,
+    FLOAT,
+    to_int64={"first": TensorProto.INT32, "then": TensorProto.INT64},
+    back={"first": TensorProto.INT32, "then": TensorProto.FLOAT},
+    back_from_int64={"first": TensorProto.INT64, "then": TensorProto.FLOAT},
+    back_from_uint8={"first": TensorProto.UINT8, "then": TensorProto.FLOAT},
+    rank_5={"first": TensorProto.INT32, "then": TensorProto.FLOAT, "rank": 5},
+)
 vary(
     "int64-through-int32",
-    lambda n: n.raw("Cast", n.plain_input(np.float32([0, 3, -7, 20])), to=TensorProto.INT64),
+    lambda n: n.raw("Cast", n.plain_input(np.array([0, 3, -7, 20], np.float32)), to=TensorProto.INT64),
     FLOAT,
     from_float={},
 )
@@ -199,13 +220,13 @@ vary(
 
 
 def masked_softmax(n: Net) -> str:
-    hidden = n.plain_input(np.float32(np.arange(16) > np.arange(4, 8)[:, None]))
+    hidden = n.plain_input(np.array(np.arange(16) > np.arange(4, 8)[:, None], np.float32))
     return n.op("Softmax", n.op("Add", n.input(4, 16), n.op("Mul", hidden, n.const(-3.4e38))))
 
 
 def guarded_log(n: Net, guard: str, fused: bool) -> str:
     """The first row is silence."""
-    x = n.plain_input(np.abs(n.random(4, 16)) * np.float32([[0], [1], [1], [1]]))
+    x = n.plain_input(np.abs(n.random(4, 16)) * np.array([[0], [1], [1], [1]], np.float32))
     x = n.op("MatMul", x, n.const(np.abs(n.random(16, 8)))) if fused else x
     return n.op("Log", n.op(guard, x, n.const(EPSILON)))
 
@@ -273,7 +294,7 @@ vary(
 
 def slices(n: Net, shape: Sequence[int], indices: Any, is_fed: bool = False) -> str:
     return n.move(
-        "GatherND", n.input(*shape), n.plain_input(np.int64(indices)) if is_fed else n.const(indices, np.int64)
+        "GatherND", n.input(*shape), n.plain_input(np.array(indices)) if is_fed else n.const(indices, np.int64)
     )
 
 
