@@ -38,13 +38,15 @@ std::optional<Encoding> first_encoding(const Graph& graph, ValueId value) {
 struct Guess {
   std::optional<int64_t> index;
   bool is_positive = false;
+  int64_t draw = 0;
 };
 
 Tensor guess_input(const Graph& graph, const Port& port, const Guess& guess) {
   constexpr float kReach = 3;  // Of seeded reals, on either side of 0.
   const TensorType& type = graph.type(port.value);
-  if (!is_float(type.real().dtype)) return seeded_input(port.name, type, guess.index);
-  std::vector<float> values = seeded_input(port.name, type.real()).to_floats();
+  const std::string seed = port.name + std::string(guess.draw, '\'');
+  if (!is_float(type.real().dtype)) return seeded_input(seed, type, guess.index);
+  std::vector<float> values = seeded_input(seed, type.real()).to_floats();
   const std::optional<Encoding> encoding = first_encoding(graph, port.value);
   if (encoding && encoding->is_per_tensor()) {
     const auto steps = static_cast<float>(encoding->max() - encoding->min());
@@ -59,6 +61,26 @@ Tensor guess_input(const Graph& graph, const Port& port, const Guess& guess) {
 
 bool has_nan(const Tensor& tensor) {
   return is_float(tensor.type.dtype) && std::ranges::any_of(tensor.to_floats(), [](float x) { return std::isnan(x); });
+}
+
+// Seeded integers may fail as indices or divisors, and negative reals may give NaN. Then other values are tried.
+Tensors seeded_sample(const Interpreter& interpreter, int64_t draw) {
+  const Graph& graph = interpreter.graph();
+  std::optional<Tensors> that_runs;
+  std::string failure;
+  for (Guess guess : {Guess{}, Guess{.is_positive = true}, Guess{0}, Guess{1}, Guess{1, true}}) {
+    guess.draw = draw;
+    Tensors inputs;
+    for (const Port& port : graph.inputs()) inputs.push_back(guess_input(graph, port, guess));
+    try {
+      if (std::ranges::none_of(interpreter.run(inputs), has_nan)) return inputs;
+      if (!that_runs) that_runs = std::move(inputs);
+    } catch (const Error& error) {
+      failure = error.what();
+    }
+  }
+  if (!that_runs) fail("the check needs data, since the model does not run on seeded input: {}", failure);
+  return *that_runs;
 }
 
 }  // namespace
@@ -106,23 +128,22 @@ std::vector<Tensors> choose_samples(const LoweredGraph& host, const std::vector<
   return chosen;
 }
 
-// Seeded integers may fail as indices or divisors, and negative reals may give NaN. Then other values are tried.
-Tensors seeded_sample(const LoweredGraph& host) {
+// A few values may all miss a fault, so tiny inputs are drawn several times.
+std::vector<Tensors> seeded_samples(const LoweredGraph& host) {
+  constexpr int64_t kEnoughElements = 128;
+  constexpr int64_t kMostDraws = 16;
+  int64_t elements = 1;
+  for (const Port& port : host.graph.inputs()) elements = std::max(elements, host.graph.type(port.value).elements());
   const Interpreter interpreter(host);
-  std::optional<Tensors> that_runs;
-  std::string failure;
-  for (const Guess& guess : {Guess{}, Guess{.is_positive = true}, Guess{0}, Guess{1}, Guess{1, true}}) {
-    Tensors inputs;
-    for (const Port& port : host.graph.inputs()) inputs.push_back(guess_input(host.graph, port, guess));
+  std::vector<Tensors> samples = {seeded_sample(interpreter, 0)};
+  for (int64_t draw = 1; draw < std::min(kMostDraws, kEnoughElements / elements); ++draw) {
     try {
-      if (std::ranges::none_of(interpreter.run(inputs), has_nan)) return inputs;
-      if (!that_runs) that_runs = std::move(inputs);
-    } catch (const Error& error) {
-      failure = error.what();
+      samples.push_back(seeded_sample(interpreter, draw));
+    } catch (const Error&) {  // This draw has an index out of range.
+      continue;
     }
   }
-  if (!that_runs) fail("the check needs data, since the model does not run on seeded input: {}", failure);
-  return *that_runs;
+  return samples;
 }
 
 }  // namespace npuc

@@ -17,6 +17,6 @@ std::vector<std::vector<Tensor>> choose_samples(const LoweredGraph& host, const 
                                                 std::span<const Sample> samples);
 
 // Inside each input's range, where its encoding gives one.
-std::vector<Tensor> seeded_sample(const LoweredGraph& host);
+std::vector<std::vector<Tensor>> seeded_samples(const LoweredGraph& host);
 
 }  // namespace npuc

@@ -83,7 +83,7 @@ class DeviceWriter {
     std::ranges::copy_if(given_, std::back_inserter(samples), [&](const Sample& each) { return each.graph == entry; });
     if (samples.empty()) samples = calibration_samples(state_, entry);
     const LoweredGraph& host = program_.entries[entry].host;
-    if (samples.empty()) return {seeded_sample(host)};
+    if (samples.empty()) return seeded_samples(host);
     return choose_samples(host, ports_of(host.graph, program_.state), samples);
   }
 

@@ -217,6 +217,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(signed_second_operand),
       NPUC_WORKAROUND(slice_before_transpose),
       NPUC_WORKAROUND(quarter_by_striding),
+      NPUC_WORKAROUND(convert_before_concat),
       NPUC_WORKAROUND(convert_before_pad),
       NPUC_WORKAROUND(pad_last_axis_alone),
 

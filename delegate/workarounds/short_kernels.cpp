@@ -122,7 +122,7 @@ class StackedOperands {
 
 RewriteResult shorten(const Graph& graph, const Node& node, ops::Conv conv) {
   const Shape kernel = ops::kernel_size(graph.shape(node.input(1)), false);
-  const Shape output = graph.shape(node.output());
+  const Shape& output = graph.shape(node.output());
   ops::Window& window = conv.window;
   StackedOperands operands(graph, node);
   const bool is_depthwise = graph.shape(node.input(1))[1] == 1;
@@ -149,7 +149,7 @@ RewriteResult shorten(const Graph& graph, const Node& node, ops::Conv conv) {
 RewriteResult shorten(const Graph& graph, const Node& node, ops::ConvTranspose conv) {
   if (conv.window.is_dilated()) return kNoMatch;
   const Shape kernel = ops::kernel_size(graph.shape(node.input(1)), false);
-  const Shape input = graph.shape(node.input());
+  const Shape& input = graph.shape(node.input());
   StackedOperands operands(graph, node);
   for (const int64_t axis : {0, 1}) {
     const int64_t stride = conv.window.strides[axis];

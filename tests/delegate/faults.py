@@ -101,6 +101,14 @@ vary(
 )
 
 
+def joined_into_less_range(n: Net) -> str:
+    wide, narrow = uniform(n, [1, 8, 4, 4], -4, 4), uniform(n, [1, 8, 4, 4], -1, 1)
+    return with_range(n, n.raw("Concat", wide, narrow, axis=1), -1, 1)
+
+
+vary("convert-before-concat", joined_into_less_range, QUANTIZED, channels={})
+
+
 def gate(n: Net, shape: Sequence[int]) -> str:
     return n.op("Mul", n.op("Tanh", n.input(*shape)), n.op("Sigmoid", n.input(*shape)))
 
