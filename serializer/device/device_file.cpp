@@ -74,6 +74,7 @@ class Splicer {
   }
 
   void add(Model part, const Subgraph& source) {
+    const bool is_compiled = is_for_device(part);
     std::map<std::string, std::string> names = {{"", ""}};
     for (const std::vector<ValueId>* ports : {&source.inputs, &source.outputs}) {
       for (const ValueId value : *ports) names[whole_.value_name(value)] = whole_.value_name(value);
@@ -93,6 +94,10 @@ class Splicer {
     }
     for (const ValueId value : source.outputs) {  // No shape is inferred through an EPContext node.
       if (!whole_.is_output(value)) graph.value_infos.push_back(declared(whole_, whole_.value_name(value), value));
+    }
+    if (!is_compiled) {  // An op such as RMSNormalization needs a later opset.
+      for (const auto& [domain, version] : part.opsets)
+        model_.opsets[domain] = std::max(model_.opsets[domain], version);
     }
     if (const auto stamp = part.metadata.find(kStampKey); stamp != part.metadata.end())
       model_.metadata[kStampKey] = stamp->second;

@@ -53,6 +53,33 @@ def test_no_file_is_written_with_nothing_left_for_the_npu(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_quantized_op_that_onnx_runtime_cannot_fuse_runs_in_float(tmp_path):
+    model = parse(
+        "(float[1,4,8,8] x) => (float[1,4,6,6] y) { c = Conv(x, w)  "
+        "p = AveragePool<kernel_shape=[2,2], dilations=[2,2]>(c)  y = Conv(p, w) }",
+        w=random(4, 4, 1, 1),
+    )
+    sample = {"x": random(1, 4, 8, 8)}
+    compilation = npuc.compile(npuc.quantize(model, [sample], scheme="8a8w"), target=SOC)
+    written = compilation.save_for_device(tmp_path / "device.onnx")
+    assert [mend.topic for mend in written.mends] == ["float-on-cpu"]
+    assert simulated_db(written.path, compilation, sample) > 30
+
+
+def test_an_op_of_a_later_opset_can_go_to_the_cpu(tmp_path):
+    model = parse(
+        "(float[1,16] x) => (float[1,16] y) { a = MatMul(x, w)  s = Mul(a, a)  m = ReduceMean(s, last)  "
+        "e = Add(m, epsilon)  r = Sqrt(e)  n = Div(a, r)  y = MatMul(n, w) }",
+        w=random(16, 16),
+        last=np.array([-1]),
+        epsilon=np.float32(1e-3),
+    )
+    quantized = npuc.quantize(model, [random(1, 16)], scheme="16a8w", layers={"to_[smern]": "cpu"})
+    written = npuc.compile(quantized, target=SOC).save_for_device(tmp_path / "device.onnx")
+    assert "RMSNormalization" in [node.op_type for node in onnx.load(written.path).graph.node]
+    assert written.sqnr_db > 50
+
+
 def test_the_command_writes_every_file_from_the_mended_compilation(tmp_path, command):
     fault = integer_mod()
     onnx.save(fault.model, tmp_path / "model.onnx")

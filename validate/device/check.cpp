@@ -208,7 +208,7 @@ class Checker {
     Graph changed = trial.graph;
     if (!mend.apply(changed, choice, "")) return false;
     changed = options_.legalize(std::move(changed));
-    if (!mend.is_cpu() && pinned_count(changed) > pinned_count(trial.graph)) return false;
+    if (!mend.is_cpu() && !mend.is_for_cpu_nodes && pinned_count(changed) > pinned_count(trial.graph)) return false;
     const Verdict::Kind kind = tracer.judge(changed, trial).kind;
     return kind == kRight || kind == kDoubtful || (kind == kUnchecked && mend.is_cpu());
   }

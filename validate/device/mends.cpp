@@ -114,6 +114,17 @@ RewriteResult compute_in_fp16(const Graph& graph, const Node& node) {
   return quant::as_float_island(graph, node);
 }
 
+// ONNX Runtime fuses DQ, op, Q into an op of its own, which may refuse the attributes or round otherwise.
+RewriteResult keep_float_on_cpu(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Convert>() || node.op.is_on_stored_values() || node.outputs.size() != 1) return kNoMatch;
+  if (node.inputs.empty() || !graph.encoding(node.input())) return kNoMatch;
+  Patch patch(graph, node);
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) input = graph.encoding(input) ? patch.convert(input, std::nullopt) : input;
+  inputs[0] = workarounds::add_fence(patch, inputs[0]);
+  return patch.replace(node.output(), patch.convert(patch.add(node.op, inputs), graph.encoding(node.output())));
+}
+
 constexpr Mend kFence = {"fence", "it is not fused with the op before it", fence_input};
 
 constexpr auto kMends = std::to_array<Mend>({
@@ -123,6 +134,7 @@ constexpr auto kMends = std::to_array<Mend>({
     {"align-encodings", "its operands have other encodings", align_encodings},
     {"16-bits", "it runs in 16 bits", compute_in_16_bits},
     {"fp16", "it runs in fp16", compute_in_fp16},
+    {"float-on-cpu", "it runs in float on the CPU", keep_float_on_cpu, true},
     {"cpu", "it runs on the CPU", nullptr},
 });
 
@@ -131,7 +143,7 @@ constexpr auto kMends = std::to_array<Mend>({
 bool Mend::apply(Graph& graph, std::span<const NodeId> nodes, const std::string& symptom) const {
   bool changed = false;
   for (const NodeId id : nodes) {
-    if (graph.is_removed(id) || !graph.node(id).cpu_reason.empty()) continue;
+    if (graph.is_removed(id) || graph.node(id).cpu_reason.empty() == is_for_cpu_nodes) continue;
     if (is_cpu()) {
       graph.pin_to_cpu(id, fmt::format("[device-check] On the NPU, {}.", symptom));
       changed = true;

@@ -12,6 +12,7 @@ struct Mend {
   std::string_view name;
   std::string_view deed;                                           // "it runs in fp16"
   RewriteResult (*rewrite)(const Graph& graph, const Node& node);  // Null for the CPU.
+  bool is_for_cpu_nodes = false;
 
   bool is_cpu() const { return rewrite == nullptr; }
 
