@@ -217,7 +217,6 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(signed_second_operand),
       NPUC_WORKAROUND(slice_before_transpose),
       NPUC_WORKAROUND(quarter_by_striding),
-      NPUC_WORKAROUND(convert_before_concat),
       NPUC_WORKAROUND(convert_before_pad),
       NPUC_WORKAROUND(pad_last_axis_alone),
 
@@ -227,6 +226,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(fp16_epsilon),
       NPUC_WORKAROUND(scale_large_divisor),
       NPUC_WORKAROUND(spread_constant),
+      NPUC_WORKAROUND(convert_before_concat),
 
       // Ops that must not merge with their neighbours
       NPUC_WORKAROUND(drop_max_of_itself),

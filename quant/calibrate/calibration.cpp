@@ -53,6 +53,11 @@ Encoding Calibration::encoding(size_t group, int bits) {
     if (std::optional<Encoding> fixed = quant::fixed_output_encoding(graph_.node(*members.fixed_by).op, dtype))
       return *fixed;
   }
+  return calibrated_encoding(group, bits);
+}
+
+Encoding Calibration::calibrated_encoding(size_t group, int bits) {
+  const Group& members = groups_[group];
   const auto [known, is_new] = ranges_.try_emplace({group, bits});
   if (is_new && statistics_.samples > 0)
     known->second = choose_range(graph_, statistics_, members, bits, options_.ranges);

@@ -41,6 +41,9 @@ class Calibration {
 
   Encoding encoding(size_t group, int bits);
 
+  // From the samples, even where HTP fixes the range of what the op writes. A Convert after the op is free of that.
+  Encoding calibrated_encoding(size_t group, int bits);
+
   // Calls for different products may run at once.
   const RoundedWeight& weight(size_t product, const WeightFormat& format, const std::vector<float>& least_scale);
 

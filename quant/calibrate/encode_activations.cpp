@@ -1,6 +1,7 @@
 // Each node writes at its own width. A reader that runs at another, or in float, gets a Convert, which others share.
 
 #include "core/ir/ops/conversion.h"
+#include "core/ir/ops/reduction.h"
 #include "core/ir/ops/weighted.h"
 #include "core/rewrite/provenance.h"
 #include "quant/calibrate/encode.h"
@@ -53,8 +54,10 @@ class ActivationEncoder {
   }
 
   ValueId at_width(ValueId value, int bits, const Sources& reader) {
-    const std::optional<Encoding> encoding = encoding_of(value, bits);
+    std::optional<Encoding> encoding = encoding_of(value, bits);
     if (graph_.encoding(value) == encoding) return value;
+    if (bits == 8 && graph_.encoding(value) && graph_.producer_if<ops::Softmax>(value) != nullptr)
+      encoding = calibration_.calibrated_encoding(*groups_.index_for(value), bits);
     const auto [known, is_new] = copies_.try_emplace({value, bits});
     if (is_new) known->second = converted(value, encoding, reader);
     return known->second;

@@ -326,6 +326,22 @@ std::optional<Fragility> fragility_of(const Graph& graph, const Node& node, size
   return std::nullopt;
 }
 
+Choices narrow_products_after_softmax(Calibration& calibration, const Plan& plan, const Choices& widened) {
+  Choices choices;
+  if (plan.scheme.activation_bits != 8 || calibration.sample_count() == 0) return choices;
+  const Graph& graph = calibration.graph();
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    const Node* softmax = node.op.is<ops::MatMul>() ? graph.producer_if<ops::Softmax>(node.input()) : nullptr;
+    const std::optional<size_t> group =
+        softmax != nullptr ? calibration.groups().index_for(node.input()) : std::nullopt;
+    if (!group || !widened.contains(*calibration.layers().layer_of(softmax->id))) continue;
+    const double noise = own_noise(calibration.statistics_of(node.input()), calibration.calibrated_encoding(*group, 8));
+    if (to_db(noise) >= kLeastDbAt8Bits) choices.emplace(*calibration.layers().layer_of(id), plan.scheme);
+  }
+  return choices;
+}
+
 Choices widen_fragile_layers(Calibration& calibration, const Plan& plan, Report& report) {
   Widener widener(calibration, plan, report);
   for (const NodeId id : calibration.graph().sorted_nodes()) widener.visit(calibration.graph().node(id));

@@ -17,6 +17,10 @@ std::optional<Fragility> fragility_of(const Graph& graph, const Node& node, size
 // The wider schemes that such layers need. Those that the plan has a choice for are left alone.
 Choices widen_fragile_layers(Calibration& calibration, const Plan& plan, Report& report);
 
+// Probabilities that are all small fit 8 bits of their own range, so the product after a widened Softmax can stay
+// narrow.
+Choices narrow_products_after_softmax(Calibration& calibration, const Plan& plan, const Choices& widened);
+
 // Noise over signal of the value itself, under an encoding or, with none, in fp16.
 double own_noise(const ValueStatistics& known, const std::optional<Encoding>& encoding);
 

@@ -173,7 +173,10 @@ Quantized quantize_graphs(std::vector<Graph> graphs, const Samples& samples, con
   Plan plan{options.scheme, chosen};
   if (!options.encodings) {
     plan.layers.merge(layers_with_infinite_constants(calibration));
-    plan.layers.merge(widen_fragile_layers(calibration, plan, report));
+    const Choices widened = widen_fragile_layers(calibration, plan, report);
+    plan.layers.insert(widened.begin(), widened.end());
+    // A search weighs those products' widths for itself.
+    if (!options.goal) plan.layers.merge(narrow_products_after_softmax(calibration, plan, widened));
   }
   Trials trials(calibration, samples, stages, options.on_trial ? options.on_trial : [] {});
   Trials::Outcome first = trials.run(plan);

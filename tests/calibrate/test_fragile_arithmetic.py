@@ -95,6 +95,20 @@ def test_a_softmax_over_many_keys(bench):
     assert b.quality(b.quantize()) > 20
 
 
+def test_the_product_after_a_softmax_of_small_probabilities_keeps_8_bits(bench):
+    def build(net):
+        scores = net.op("Mul", net.input(1, 8, 1500), net.const(0.3))
+        return net.op("MatMul", net.op("Softmax", scores), net.input(1, 1500, 8))
+
+    b = bench(build, count=4)
+    result = b.quantize()
+    assert b.quality(result) > 25
+    types = {
+        op["type"]: result.graph["tensors"][op["outputs"][0]]["dtype"] for op in result.graph["partitions"][0]["ops"]
+    }
+    assert (types["Softmax"], types["MatMul"]) == ("uint16", "uint8")
+
+
 def test_infinite_anchors_that_a_sigmoid_flattens(bench):
     def build(net):
         anchors = np.where(np.arange(100)[:, None] % 20 == 0, np.inf, net.random(100, 4))
