@@ -12,6 +12,7 @@ endif()
 include(scripts/cmake/prerequisites.cmake)
 include(scripts/cmake/toolchain.cmake)
 include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/precompiled.cmake)
 include(scripts/cmake/modules.cmake)
 
 # Lowest first. docs/architecture.md says what each may include.

@@ -1,1 +1,1 @@
-npuc_module(data PUBLIC npuc_runtime npuc_arrays)
+npuc_module(data COLD PUBLIC npuc_runtime npuc_arrays)

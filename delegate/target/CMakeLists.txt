@@ -1,1 +1,1 @@
-npuc_module(target PUBLIC npuc_ir)
+npuc_module(target COLD PUBLIC npuc_ir)

@@ -1,7 +1,8 @@
-npuc_module(kernels PUBLIC npuc_ir PRIVATE Eigen3::Eigen ${NPUC_CPUINFO})
-
 # These let loops with selects and square roots vectorize. None of them changes a value.
-target_compile_options(npuc_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
+set(vectorize -O3 -fno-trapping-math -fno-math-errno)
+npuc_precompile(npuc_kernel_headers HEADERS ${NPUC_COMMON_HEADERS} OPTIONS ${vectorize})
+npuc_module(kernels HEADERS npuc_kernel_headers PUBLIC npuc_ir PRIVATE Eigen3::Eigen ${NPUC_CPUINFO})
+target_compile_options(npuc_kernels PRIVATE ${vectorize})
 
 # GCC 12 warns falsely about copies of part of a vector, and about its own AVX-512 headers.
 set(simd -fopenmp-simd)
@@ -12,6 +13,8 @@ set(avx512 ${simd} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mtune=skyla
 set(NPUC_AVX512_OPTIONS ${avx512} PARENT_SCOPE)
 
 # Only these files are compiled for an instruction set, and they run only on a CPU that has it.
+file(GLOB microkernels */microkernels.cpp)
+set_property(SOURCE ${microkernels} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE portable/microkernels.cpp PROPERTY COMPILE_OPTIONS ${simd})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE avx2/microkernels.cpp PROPERTY COMPILE_OPTIONS ${simd} -mavx2 -mfma -mtune=haswell)

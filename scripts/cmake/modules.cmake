@@ -1,7 +1,8 @@
 # Makes the static library npuc_<name> from every source file under the current folder. A subfolder that has a
-# CMakeLists.txt is a module of its own.
+# CMakeLists.txt is a module of its own. COLD is for code that runs once a node and not once an element: optimizing that
+# fully takes far longer than it saves.
 function(npuc_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "HEADERS" "PUBLIC;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   file(GLOB submodules */CMakeLists.txt)
   foreach(submodule IN LISTS submodules)
@@ -13,6 +14,13 @@ function(npuc_module name)
   target_include_directories(npuc_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>)
   target_link_libraries(npuc_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(arg_COLD)
+    target_compile_options(npuc_${name} PRIVATE -O1)
+  endif()
+  if(NOT arg_HEADERS)
+    set(arg_HEADERS npuc_headers)
+  endif()
+  npuc_use_precompiled(npuc_${name} ${arg_HEADERS})
   set_property(GLOBAL APPEND PROPERTY NPUC_MODULES npuc_${name})
 endfunction()
 
@@ -22,5 +30,6 @@ function(npuc_test name)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   target_compile_options(${name}_test PRIVATE -O0)  # Tests take far longer to optimize than to run.
+  npuc_use_precompiled(${name}_test npuc_test_headers)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

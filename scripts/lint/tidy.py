@@ -26,6 +26,7 @@ ROOT = Path.cwd()
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "npuc" / "tidy"
 MOST_TOGETHER = 12
+PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+")
 
 # What a line that starts at the margin defines: a type, an alias, a constant or a function.
 DEFINITION = re.compile(r"^(?:(?:struct|class|enum class|using) (\w+)|\w[^(=\n]*?[ *&](\w+)(?:\(| =|\{))", re.MULTILINE)
@@ -67,7 +68,7 @@ class Unit:
         return reached
 
     def flags(self) -> list[str]:
-        words = shlex.split(self.command)
+        words = shlex.split(PRECOMPILED.sub("", self.command))
         return words[1 : words.index("-o")]
 
     def names(self) -> set[str]:
