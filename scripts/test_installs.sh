@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # usage: scripts/test_installs.sh [folder] [wheel] [git] [torch]
 # Installs npuc with pip in each way, into fresh environments outside the checkout, and runs the main job in each, from
-# Python and with the command. "git" installs HEAD. "torch" installs the wheel with that extra, which takes gigabytes, and
-# runs the README's PyTorch script. The default is all four.
+# Python and with the command: a float model to a checked device file. "git" installs HEAD. "torch" installs the wheel
+# with that extra, which takes gigabytes, and runs the docs' PyTorch scripts. The default is all four.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -25,11 +25,12 @@ fresh() {
 pip_in() { CCACHE_BASEDIR=$1 TMPDIR=$work pip --quiet --disable-pip-version-check "${@:2}"; }
 
 wheel() {
-  [[ -d $work/dist ]] || pip_in "$checkout" wheel --no-deps --wheel-dir "$work/dist" "$checkout" >&2
+  [[ -d $work/dist ]] || CCACHE_BASEDIR=$checkout "$checkout/scripts/wheel.sh" "$work/dist" >&2
   echo "$work"/dist/npuc-*.whl
 }
 
 main_job() {
+  python "$checkout/tests/docs/examples.py" "$checkout/README.md" onnxruntime_qnn
   python "$checkout/tests/docs/examples.py" "$checkout/docs/python.md"
   [[ $(command -v npuc) == "$VIRTUAL_ENV/bin/npuc" ]]
   [[ $(npuc --version) == "npuc $(python -c 'from importlib.metadata import version; print(version("npuc"))')" ]]
@@ -49,14 +50,14 @@ main_job() {
 for way in "$@"; do
   fresh "$way"
   case $way in
-    folder) pip_in "$checkout" install "$checkout" ;;
-    wheel) pip_in "$work" install "$(wheel)" ;;
-    git) pip_in "$work" install "git+file://$checkout" ;;
+    folder) pip_in "$checkout" install "${checkout}[qnn]" ;;
+    wheel) pip_in "$work" install "$(wheel)[qnn]" ;;
+    git) pip_in "$work" install "npuc[qnn] @ git+file://$checkout" ;;
     torch) pip_in "$work" install --no-compile "$(wheel)[torch]" ;;
     *) echo "there is no way called $way" >&2 && exit 2 ;;
   esac
   if [[ $way == torch ]]; then
-    python "$checkout/tests/docs/examples.py" "$checkout/README.md" torch
+    python "$checkout/tests/docs/examples.py" "$checkout/docs/pytorch.md" torch
     pip freeze | grep -E '^(torch|onnx|onnxscript)=='
   else
     main_job

@@ -43,3 +43,4 @@ install(TARGETS _native npuc LIBRARY DESTINATION npuc RUNTIME DESTINATION npuc/b
 install(FILES _npuc_command.py DESTINATION .)
 install(CODE "set(command \"$<TARGET_FILE:npuc>\")")
 install(SCRIPT carry_libraries.cmake)
+include(notices.cmake)

@@ -1,5 +1,5 @@
 # Runs while a wheel is laid out. It copies the libraries that `command` loads, each under the one name that it is
-# loaded by, since a wheel holds no links; and with each, its licence, if Debian's package has it.
+# loaded by, since a wheel holds no links.
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${command} RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX others
      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z|bz2|lzma|crypto)\\.so")
 foreach(name IN LISTS others_FILENAMES)
@@ -11,11 +11,4 @@ foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   file(REAL_PATH ${library} library)
   file(INSTALL ${library} DESTINATION ${CMAKE_INSTALL_PREFIX}/npuc/lib RENAME ${name})
-
-  string(REGEX REPLACE "/lib/.*" "" prefix ${library})
-  string(REGEX REPLACE "(_proto)?\\.so\\." "" package ${name})  # libonnx_proto.so.1 is in libonnx1.
-  set(licence ${prefix}/share/doc/${package}/copyright)
-  if(EXISTS ${licence})
-    file(INSTALL ${licence} DESTINATION ${CMAKE_INSTALL_PREFIX}/npuc/lib RENAME ${package}.copyright)
-  endif()
 endforeach()
