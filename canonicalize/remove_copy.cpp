@@ -8,6 +8,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/reduction.h"
+#include "core/support/spelling.h"
 
 namespace npuc::canonical {
 namespace {
@@ -71,7 +72,8 @@ RewriteResult remove_copy(const Graph& graph, const Node& node, bool keep_at_edg
   if (!input) return node.op.is<ops::Concat>() ? drop_empty_parts(graph, node) : kNoMatch;
   const TensorType& wanted = graph.type(node.output());
   if (graph.type(*input).real() != wanted.real()) return kNoMatch;
-  if (keep_at_edges && touches_an_edge(graph, node, *input)) return decline("--keep-io-copies keeps it");
+  if (keep_at_edges && touches_an_edge(graph, node, *input))
+    return decline("{} keeps it", spelled::on("keep_io_copies"));
 
   Patch patch(graph, node);
   const bool is_quantized = wanted.encoding || graph.encoding(*input);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::frontend {
@@ -108,16 +109,17 @@ void check_cut(const OnnxGraph& graph, const ImportOptions& options) {
   for (const OnnxNode& node : graph.nodes) tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
   std::erase(tensors, "");
   const NameSet known(tensors.begin(), tensors.end());
-  for (const auto& [flag, names] : {std::pair("--from", &options.from), std::pair("--to", &options.to)}) {
+  for (const auto& [keyword, names] : {std::pair("cut_from", &options.from), std::pair("cut_to", &options.to)}) {
+    const std::string option = spelled::option(keyword);
     for (const std::string& name : *names) {
       if (known.contains(name)) continue;
       const auto node = std::find_if(graph.nodes.begin(), graph.nodes.end(),
                                      [&](const OnnxNode& candidate) { return candidate.name == name; });
       if (node != graph.nodes.end()) {
-        fail("{} takes a tensor, and {} is a node, which reads {} and writes {}", flag, quote(name),
+        fail("{} takes a tensor, and {} is a node, which reads {} and writes {}", option, quote(name),
              quote_list(node->inputs), quote_list(node->outputs));
       }
-      fail("{} names {}, and the model computes no such tensor{}", flag, quote(name), did_you_mean(name, tensors));
+      fail("{} names {}, and the model computes no such tensor{}", option, quote(name), did_you_mean(name, tensors));
     }
   }
 }
@@ -204,7 +206,8 @@ Model rest_of(const Model& model, const ImportOptions& options) {
   for (const ValueInfo& output : graph.outputs) {
     if (!given.contains(output.name) && listed.reserve(output.name)) rest.graph.outputs.push_back(output);
   }
-  require(!rest.graph.outputs.empty(), "there is no rest to write: --from and --to cut nothing off the model");
+  require(!rest.graph.outputs.empty(), "there is no rest to write: {} and {} cut nothing off the model",
+          spelled::option("cut_from"), spelled::option("cut_to"));
 
   const std::vector<StoredTensor> fixed_shapes = known_shapes(graph, options, surveyed);
   for (const StoredTensor& shape : fixed_shapes) given.insert(shape.name);

@@ -4,6 +4,7 @@
 
 #include "core/ir/footprint.h"
 #include "core/support/mapped_file.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "frontend/cut.h"
 #include "frontend/file/reader.h"
@@ -29,19 +30,19 @@ std::string list_unknown_ops(const std::vector<Obstacle>& obstacles) {
 
 std::string explain_noise(const std::vector<Obstacle>& obstacles) {
   Names nodes;
-  std::string flags;
+  Names tensors;
   for (const Obstacle& obstacle : obstacles) {
     if (obstacle.kind != Obstacle::Kind::kNoise) continue;
     nodes.push_back(obstacle.node);
-    flags += (obstacle.text.starts_with('-') ? " --from=" : " --from ") + shell_quote(obstacle.text);
+    tensors.push_back(obstacle.text);
   }
   if (nodes.empty()) return "";
-  return fmt::format("the NPU cannot make the random numbers of {}. To pass them in as inputs, add:\n {}", join(nodes),
-                     flags);
+  return fmt::format("the NPU cannot make the random numbers of {}. To pass them in as inputs, add:\n  {}", join(nodes),
+                     spelled::names("cut_from", tensors));
 }
 
-// Flags that would make the value a constant, if it follows from inputs that are small enough to be settings.
-std::string flags_to_fix(const Graph& graph, ValueId value) {
+// The option that would make the value a constant, if it follows from inputs that are small enough to be settings.
+std::string option_to_fix(const Graph& graph, ValueId value) {
   constexpr int64_t kLargestSetting = 8;
   std::vector<bool> is_read(graph.value_count());
   for (Values pending = {value}; !pending.empty();) {
@@ -52,14 +53,14 @@ std::string flags_to_fix(const Graph& graph, ValueId value) {
     if (const Node* node = graph.producer(next))
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
-  std::string flags;
+  spelled::Entries settings;
   for (const Port& input : graph.inputs()) {
     if (!is_read[index_of(input.value)]) continue;
     const int64_t elements = graph.type(input.value).elements();
     if (elements > kLargestSetting) return "";
-    flags += " --input-value " + shell_quote(input.name + "=" + join(Names(elements, "V"), ","));
+    settings.emplace_back(input.name, join(Names(elements, "V"), ","));
   }
-  return flags;
+  return settings.empty() ? "" : spelled::numbers_by_name("input_values", settings);
 }
 
 // One import of the part of a model that the options select.
@@ -146,7 +147,8 @@ class Import {
     Translator surveyed(model_);
     if (!options_.from.empty()) survey(surveyed, model_.graph, shapes_, options_.from);
     for (const std::string& name : options_.from) {
-      if (!read.contains(name)) fail("--from names {}, and no output depends on it", quote(name));
+      if (!read.contains(name))
+        fail("{} names {}, and no output depends on it", spelled::option("cut_from"), quote(name));
       if (!declared.reserve(name)) continue;
       ValueInfo& input = inputs_.emplace_back(declare_tensor(name, model_.graph, surveyed));
       if (input.type != ElementType::kUndefined || !input.other_type.empty()) continue;
@@ -212,23 +214,19 @@ class Import {
     const bool is_malformed = !lines.empty();
     if (const auto dynamic = first(Obstacle::Kind::kDataDependent); dynamic != obstacles.end()) {
       lines.push_back(fmt::format("{} {}, and the NPU needs fixed shapes", dynamic->node, dynamic->text));
-      const std::string flags = dynamic->needed ? flags_to_fix(translator.builder().graph(), *dynamic->needed) : "";
-      if (!flags.empty()) {
-        lines.push_back(fmt::format("If that never changes in use, fix it, with a number for each V:\n {}", flags));
+      const std::string option = dynamic->needed ? option_to_fix(translator.builder().graph(), *dynamic->needed) : "";
+      if (!option.empty()) {
+        lines.push_back(fmt::format("If that never changes in use, fix it, with a number for each V:\n  {}", option));
       }
     }
     if (std::string unknown = list_unknown_ops(obstacles); !unknown.empty()) lines.push_back(std::move(unknown));
     const bool is_worth_a_cut = !is_malformed && !lines.empty();
     if (std::string noise = explain_noise(obstacles); !noise.empty()) lines.push_back(std::move(noise));
 
-    std::string flags;
-    for (const std::string& name : is_worth_a_cut ? suggest_cut(translator, nodes_, outputs_) : Names{}) {
-      flags += (name.starts_with('-') ? " --to=" : " --to ") + shell_quote(name);
-    }
-    if (!flags.empty()) {
-      lines.push_back(
-          fmt::format("To compile the part before that, {} (--emit-rest FILE writes the remainder as ONNX):\n {}",
-                      options_.to.empty() ? "add these flags" : "cut here instead", flags));
+    if (const Names cut = is_worth_a_cut ? suggest_cut(translator, nodes_, outputs_) : Names{}; !cut.empty()) {
+      lines.push_back(fmt::format("To compile the part before that, {} ({} writes the remainder as ONNX):\n  {}",
+                                  options_.to.empty() ? "add this" : "cut here instead", spelled::option("rest"),
+                                  spelled::names("cut_to", cut)));
     }
     fail("{}", join(lines, "\n"));
   }

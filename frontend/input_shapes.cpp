@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "frontend/schedule.h"
 
@@ -30,9 +31,9 @@ void collect_symbols(const ValueInfo& info, std::set<std::string>& symbols) {
   }
 }
 
-void require_one_of(const std::string& name, const Names& choices, std::string_view flag, std::string_view kind) {
+void require_one_of(const std::string& name, const Names& choices, std::string_view keyword, std::string_view kind) {
   if (std::find(choices.begin(), choices.end(), name) != choices.end()) return;
-  fail("{} names {}, and the model has no such {} (it has {}){}", flag, quote(name), kind,
+  fail("{} names {}, and the model has no such {} (it has {}){}", spelled::option(keyword), quote(name), kind,
        choices.empty() ? "none" : quote_list(choices), did_you_mean(name, choices));
 }
 
@@ -41,8 +42,8 @@ Tensor tensor_of(const TensorType& type, const std::vector<double>& values) {
   if (is_float(type.dtype)) return Tensor::from_floats(type, std::vector<float>(values.begin(), values.end()));
   constexpr double kLargestExact = 0x1p53;
   for (const double value : values) {
-    require(value == std::trunc(value) && std::abs(value) <= kLargestExact,
-            "--input-value gives it {}, and it holds {}", value, name_of(type.dtype));
+    require(value == std::trunc(value) && std::abs(value) <= kLargestExact, "{} gives it {}, and it holds {}",
+            spelled::option("input_values"), value, name_of(type.dtype));
   }
   return Tensor::from_integers(type, Ints(values.begin(), values.end()));
 }
@@ -69,11 +70,11 @@ InputShapes::InputShapes(const OnnxGraph& graph, const ImportOptions& options)
       collect_symbols(info, symbols);
     }
   }
-  for (const auto& [name, shape] : shapes_) require_one_of(name, names, "--input-shape", "input");
-  for (const auto& [name, values] : values_) require_one_of(name, names, "--input-value", "input");
+  for (const auto& [name, shape] : shapes_) require_one_of(name, names, "input_shapes", "input");
+  for (const auto& [name, values] : values_) require_one_of(name, names, "input_values", "input");
   for (const auto& [name, size] : dims_) {
-    require_one_of(name, Names(symbols.begin(), symbols.end()), "--dim", "dimension");
-    if (size < 0) fail_usage("--dim gives {} the size {}", quote(name), size);
+    require_one_of(name, Names(symbols.begin(), symbols.end()), "dims", "dimension");
+    if (size < 0) fail_usage("{} gives {} the size {}", spelled::option("dims"), quote(name), size);
   }
   for (const ValueInfo& input : inputs) {
     if (shapes_.contains(input.name)) take_sizes_from(input, shapes_.at(input.name));
@@ -87,16 +88,16 @@ void InputShapes::take_sizes_from(const ValueInfo& input, const Shape& given) {
     return dimension.size < 0 || dimension.size == size;
   };
   if (!std::equal(input.shape->begin(), input.shape->end(), given.begin(), given.end(), fits)) {
-    fail("--input-shape gives {} the shape {}, and the model fixes it as {}", quote(input.name), to_string(given),
-         declared_shape(input));
+    fail("{} gives {} the shape {}, and the model fixes it as {}", spelled::option("input_shapes"), quote(input.name),
+         to_string(given), declared_shape(input));
   }
   for (size_t axis = 0; axis < given.size(); ++axis) {
     const Dimension& dimension = (*input.shape)[axis];
     if (!has_symbol(dimension)) continue;
     const int64_t known = dims_.emplace(dimension.symbol, given[axis]).first->second;
     if (known != given[axis]) {
-      fail("--input-shape makes the dimension {} of {} {}, and it is {} elsewhere", quote(dimension.symbol),
-           quote(input.name), given[axis], known);
+      fail("{} makes the dimension {} of {} {}, and it is {} elsewhere", spelled::option("input_shapes"),
+           quote(dimension.symbol), quote(input.name), given[axis], known);
     }
   }
 }
@@ -126,17 +127,18 @@ std::optional<Tensor> InputShapes::value_of(const ValueInfo& info) const {
   const std::vector<double>& values = found->second;
   if (values.size() == 1) return tensor_of(type, std::vector<double>(type.elements(), values[0]));
   if (std::ssize(values) != type.elements()) {
-    fail("--input-value gives it {}, and its shape is {}", count_of(std::ssize(values), "number"), to_string(*shape));
+    fail("{} gives it {}, and its shape is {}", spelled::option("input_values"), count_of(std::ssize(values), "number"),
+         to_string(*shape));
   }
   return tensor_of(type, values);
 }
 
 std::string InputShapes::explain_open(const std::vector<ValueInfo>& infos) const {
   Names found;
-  Names flags;
-  const auto add_flag = [&](std::string_view flag, const std::string& name, const std::string& value) {
-    const std::string text = fmt::format("{} {}", flag, shell_quote(name + "=" + value));
-    if (std::find(flags.begin(), flags.end(), text) == flags.end()) flags.push_back(text);
+  spelled::Entries dims;
+  spelled::Entries shapes;
+  const auto add_once = [](spelled::Entries& entries, const std::string& name, const std::string& value) {
+    if (std::ranges::count(entries, std::pair(name, value)) == 0) entries.emplace_back(name, value);
   };
   for (const ValueInfo& info : infos) {
     found.push_back(fmt::format("{} has {}", quote(info.name), declared_shape(info)));
@@ -148,12 +150,15 @@ std::string InputShapes::explain_open(const std::vector<ValueInfo>& infos) const
     Names sizes;
     for (const Dimension& dimension : shape) {
       sizes.push_back(size_of(dimension) < 0 ? "N" : std::to_string(size_of(dimension)));
-      if (size_of(dimension) < 0 && !needs_whole_shape) add_flag("--dim", dimension.symbol, "N");
+      if (size_of(dimension) < 0 && !needs_whole_shape) add_once(dims, dimension.symbol, "N");
     }
-    if (needs_whole_shape) add_flag("--input-shape", info.name, join(sizes, ",") + (info.shape ? "" : ",..."));
+    if (needs_whole_shape) add_once(shapes, info.name, join(sizes, ",") + (info.shape ? "" : ",..."));
   }
+  Names options;
+  if (!dims.empty()) options.push_back(spelled::numbers_by_name("dims", dims));
+  if (!shapes.empty()) options.push_back(spelled::numbers_by_name("input_shapes", shapes));
   return fmt::format("the NPU needs fixed shapes, and {}. Add this, with a size for each N: {}", join(found),
-                     join(flags, " "));
+                     spelled::together(options));
 }
 
 }  // namespace npuc::frontend

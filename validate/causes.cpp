@@ -8,6 +8,7 @@
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/half.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/encodings.h"
 #include "validate/measure.h"
@@ -80,7 +81,7 @@ class Doctor {
     return {
         Cause::kOutlier,
         fmt::format("{}, so one step is {:.3g}, and the attention scores are lost", mask, storage.encoding->scale[0]),
-        "mask with -100, which gives the same Softmax; `npuc quantize` does that itself"};
+        "mask with -100, which gives the same Softmax; npuc's quantizer does that itself"};
   }
 
   Diagnosis of_computation() {
@@ -180,7 +181,7 @@ class Doctor {
         fmt::format("its {} {} bits{}, and its own SQNR is {}", weights_.is_filter ? "weights have" : "constant has",
                     encoding.bits, has_one_scale ? " and one scale for all channels" : "",
                     format_db(given_.figures.sums.own.sqnr_db())),
-        has_one_scale ? "quantize them per channel, as `npuc quantize` does" : "",
+        has_one_scale ? "quantize them per channel, as npuc's quantizer does" : "",
         wider_weights(given_, encoding.bits));
   }
 
@@ -219,15 +220,15 @@ class Doctor {
 
   Diagnosis of_narrow(const Stored& stored, const std::string& spans) const {
     const std::string evidence = fmt::format("{}, so {} of them saturate", spans, format_share(stored.saturated));
-    std::string flags;
+    spelled::Entries links;
     for (const StatePorts& link : given_.request.state) {
       const Graph& reference = given_.models.reference.graph();
-      flags +=
-          " --state " + shell_quote(reference.outputs()[link.output].name + "=" + reference.inputs()[link.input].name);
+      links.emplace_back(reference.outputs()[link.output].name, reference.inputs()[link.input].name);
     }
-    if (!flags.empty()) {
+    if (!links.empty()) {
       return {Cause::kRangeTooNarrow, evidence,
-              "calibrate it streamed, since zero state never gives these values: `npuc quantize` takes" + flags};
+              fmt::format("calibrate it streamed, since zero state never gives these values: {} takes {}",
+                          spelled::command("quantize"), spelled::words_by_name("state", links))};
     }
     return miscalibrated(Cause::kRangeTooNarrow, evidence, stored.value);
   }
@@ -266,7 +267,9 @@ class Doctor {
       return mended(Cause::kOutlier,
                     fmt::format("98% of its values are smaller than {:.3g}, and a few stretch its encoding to {}", bulk,
                                 span_of(range)),
-                    "cut the range, as `npuc quantize --ranges mse` does", wider);
+                    fmt::format("cut the range, as {} does with {}", spelled::command("quantize"),
+                                spelled::word("ranges", "mse")),
+                    wider);
     }
     return mended(Cause::kRounding, fmt::format("its range fits, and the outputs feel its {}-bit steps", encoding.bits),
                   "", wider);

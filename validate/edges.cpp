@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "validate/values.h"
 
@@ -28,8 +29,8 @@ std::vector<size_t> pair_names(const std::vector<std::string>& ours, const std::
     if (index == ours.size()) {
       require(ours.size() == theirs.size() && !spare.empty(),
               "the quantized model has the {0} {1}, and the float model's {0}s are {2}; if it was cut, give the same "
-              "--from and --to here",
-              kind, quote(name), quote_list(ours));
+              "{3} and {4} here",
+              kind, quote(name), quote_list(ours), spelled::option("cut_from"), spelled::option("cut_to"));
       index = spare.front();
       spare.pop_front();
       warnings.push_back(fmt::format("the quantized model's {} {} is taken for the float model's {}, by its position",

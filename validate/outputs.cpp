@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::validation {
@@ -10,9 +11,9 @@ namespace {
 
 double share(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-void require_a_match(std::string_view flag, const std::string& glob, const std::vector<std::string>& names) {
+void require_a_match(std::string_view keyword, const std::string& glob, const std::vector<std::string>& names) {
   if (std::ranges::any_of(names, [&](const std::string& name) { return matches_glob(glob, name); })) return;
-  fail_usage("{} {} matches no output; there are {}{}", flag, quote(glob), quote_list(names),
+  fail_usage("{} {} matches no output; there are {}{}", spelled::option(keyword), quote(glob), quote_list(names),
              did_you_mean(glob, names));
 }
 
@@ -22,19 +23,19 @@ OutputScores::OutputScores(const Graph& reference, const std::vector<size_t>& po
     : labels_(request.labels) {
   std::vector<std::string> names;
   for (const Port& port : reference.outputs()) names.push_back(port.name);
-  for (const std::string& glob : request.ignore) require_a_match("--ignore", glob, names);
+  for (const std::string& glob : request.ignore) require_a_match("ignore", glob, names);
   for (size_t port = 0; port < names.size(); ++port) {
     if (std::ranges::any_of(request.ignore, [&](const std::string& glob) { return matches_glob(glob, names[port]); }))
       continue;
     (std::ranges::binary_search(ports, port) ? outputs_ : lacking_).push_back(describe(reference, port, request));
   }
   for (const StatePorts& link : request.state) {
-    require(std::ranges::binary_search(ports, link.output),
-            "--state needs the output {}, which the quantized model lacks", quote(names[link.output]));
+    require(std::ranges::binary_search(ports, link.output), "{} needs the output {}, which the quantized model lacks",
+            spelled::option("state"), quote(names[link.output]));
   }
-  if (outputs_.empty()) fail_usage("--ignore leaves no output to compare");
+  if (outputs_.empty()) fail_usage("{} leaves no output to compare", spelled::option("ignore"));
   for (const Request::Threshold& threshold : request.min_sqnr) {
-    require_a_match("--min-sqnr", threshold.glob, names);
+    require_a_match("min_sqnr", threshold.glob, names);
     apply(threshold);
   }
   if (!labels_.empty()) greatest_label_ = std::ranges::max(labels_);
@@ -58,7 +59,8 @@ OutputScores::Output OutputScores::describe(const Graph& reference, size_t port,
 }
 
 void OutputScores::apply(const Request::Threshold& threshold) {
-  if (!std::isfinite(threshold.db)) fail_usage("--min-sqnr takes a number of dB, not {}", threshold.db);
+  if (!std::isfinite(threshold.db))
+    fail_usage("{} takes a number of dB, not {}", spelled::option("min_sqnr"), threshold.db);
   bool is_applied = false;
   for (std::vector<Output>* outputs : {&outputs_, &lacking_}) {
     for (Output& output : *outputs) {
@@ -68,8 +70,8 @@ void OutputScores::apply(const Request::Threshold& threshold) {
     }
   }
   if (!is_applied) {
-    fail_usage("--min-sqnr {} matches only outputs that are left out, or are integers and so judged by agreement",
-               quote(threshold.glob));
+    fail_usage("{} {} matches only outputs that are left out, or are integers and so judged by agreement",
+               spelled::option("min_sqnr"), quote(threshold.glob));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 
 namespace npuc::validation {
 
@@ -28,7 +29,7 @@ void for_each_index(size_t count, int threads, const std::function<void(size_t)>
     } catch (const std::exception& error) {
       next = count;
       others.clear();
-      fail("cannot start {} threads ({}); ask for fewer with --threads", threads, error.what());
+      fail("cannot start {} threads ({}); ask for fewer with {}", threads, error.what(), spelled::option("threads"));
     }
     serve();
   }

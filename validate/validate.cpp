@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "core/ir/footprint.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "runtime/executors/stream.h"
 #include "runtime/interpreter/workers.h"
@@ -21,11 +22,12 @@ int thread_count(const Graph& float_graph, const Request& request) {
   // Unlike a run, a validation holds all of a sample's float tensors at once, and some of them twice.
   const int64_t needed = 1 + 3 * activation_bytes(float_graph);
   const MemoryLimit limit(session.max_memory);
-  require(needed <= limit.bytes(), "validating a sample needs about {}; try a part, with --from and --to",
-          limit.shortfall(needed));
+  require(needed <= limit.bytes(), "validating a sample needs about {}; try a part, with {} and {}",
+          limit.shortfall(needed), spelled::option("cut_from"), spelled::option("cut_to"));
   constexpr int kMostThreads = 1024;
   if (session.threads < 0 || session.threads > kMostThreads) {
-    fail_usage("the number of threads must be from 1 to {}, or 0 for all CPUs, not {}", kMostThreads, session.threads);
+    fail_usage("{} must be from 1 to {}, or 0 for all CPUs, not {}", spelled::option("threads"), kMostThreads,
+               session.threads);
   }
   const int threads = session.threads > 0 ? session.threads : interpreter::available_threads();
   return static_cast<int>(std::clamp<int64_t>(limit.bytes() / 2 / needed, 1, threads));
@@ -176,10 +178,10 @@ class Validator {
           "the float model has quantized tensors; it should come first, and the quantized model second");
     } else if (std::ranges::none_of(findings_.layers,
                                     [](const LayerFigures& layer) { return layer.storage.rounds(); })) {
-      findings_.warnings.emplace_back(
-          request_.session.precision == Precision::kFp32
-              ? "no activation is quantized; to see what half precision costs, leave out --precision fp32"
-              : "no activation is quantized, and no float op runs on the NPU");
+      findings_.warnings.emplace_back(request_.session.precision == Precision::kFp32
+                                          ? "no activation is quantized; to see what half precision costs, leave out " +
+                                                spelled::word("precision", "fp32")
+                                          : "no activation is quantized, and no float op runs on the NPU");
     }
   }
 

@@ -4,10 +4,12 @@
 #include "api/cli/commands.h"
 #include "api/cli/terminal.h"
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 
 int main(int argc, char** argv) {
   using namespace npuc::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
+  npuc::spelled::use_flags();
   try {
     return dispatch(
         {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/compiler/compile_report.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -25,7 +26,8 @@ std::string listing(std::string_view title, const std::vector<Group>& groups, si
   for (const Group& group : groups) {
     for (size_t i = 0; i < std::min(most, group.size()); ++i) text += decision_line(*group[i]) + "\n";
     if (group.size() > most)
-      text += fmt::format("  and {} more of {}; --verbose lists them\n", group.size() - most, group[0]->topic);
+      text += fmt::format("  and {} more of {}; {} lists them\n", group.size() - most, group[0]->topic,
+                          spelled::on("verbose"));
   }
   return text;
 }

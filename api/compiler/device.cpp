@@ -10,6 +10,7 @@
 #include "api/compiler/compilation.h"
 #include "api/compiler/outcome.h"
 #include "api/data/samples.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "serializer/arrays/array_writer.h"
 #include "serializer/onnx/export.h"
@@ -55,8 +56,8 @@ class DeviceWriter {
     OutputFiles::try_out(state_.pipeline.files_read, {path, also.context, also.onnx, also.rest});
     require_one_graph_for_onnx(state_, also);
     require(std::ranges::all_of(program_.entries, uses_npu),
-            "no op of the model runs on the NPU of {}, so Qualcomm's compiler has nothing to compile; `check` says why",
-            program_.target);
+            "no op of the model runs on the NPU of {}, so Qualcomm's compiler has nothing to compile; {} says why",
+            program_.target, spelled::command("check"));
 
     std::vector<DeviceFile> checked;
     for (size_t entry = 0; entry < program_.entries.size(); ++entry) checked.push_back(check(entry));
@@ -193,7 +194,7 @@ DeviceModel save_for_device(const Compilation& compilation, const std::string& p
   if (path.empty() || std::filesystem::is_directory(path, error))
     fail_usage("a device file needs the path of a file to write, not {}", quote(path));
   if (!std::isfinite(options.check_seconds) || options.check_seconds <= 0)
-    fail_usage("the check takes a number of seconds above 0, not {}", options.check_seconds);
+    fail_usage("{} takes a number of seconds above 0, not {}", spelled::option("check_seconds"), options.check_seconds);
   return DeviceWriter(compilation, options).write(path);
 }
 

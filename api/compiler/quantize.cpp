@@ -13,6 +13,7 @@
 #include "api/pipeline/pipeline.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/output_files.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/calibrate/quantizer.h"
 #include "serializer/onnx/export.h"
@@ -37,26 +38,30 @@ constexpr double kUselessDb = 15;
 calibrate::RangeOptions range_options(const QuantizeOptions& options) {
   using enum calibrate::RangeOptions::Method;
   if (!(options.percentile > 50 && options.percentile <= 100))
-    fail_usage("--percentile takes more than 50 and up to 100, not {}", options.percentile);
+    fail_usage("{} takes more than 50 and up to 100, not {}", spelled::option("percentile"), options.percentile);
   if (options.ranges == "mse") return {kLeastError};
   if (options.ranges == "minmax") return {kMinMax};
   if (options.ranges == "percentile") return {kPercentile, options.percentile};
-  fail_usage("--ranges takes mse, minmax or percentile, not {}", quote(options.ranges));
+  fail_usage("{} takes mse, minmax or percentile, not {}", spelled::option("ranges"), quote(options.ranges));
 }
 
 calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const QuantizeOptions& options,
                                               bool has_data) {
   if (options.rounding != "gptq" && options.rounding != "nearest")
-    fail_usage("--rounding takes gptq or nearest, not {}", quote(options.rounding));
+    fail_usage("{} takes gptq or nearest, not {}", spelled::option("rounding"), quote(options.rounding));
   if (options.block_size < 8 || options.block_size % 8 != 0)
-    fail_usage("--block-size takes a multiple of 8, not {}", options.block_size);
-  if (options.threads < 0) fail_usage("--threads takes a whole number from 0 up, not {}", options.threads);
+    fail_usage("{} takes a multiple of 8, not {}", spelled::option("block_size"), options.block_size);
+  if (options.threads < 0)
+    fail_usage("{} takes a whole number from 0 up, not {}", spelled::option("threads"), options.threads);
   if (options.target_sqnr && !std::isfinite(*options.target_sqnr))
-    fail_usage("--target-sqnr takes a number of dB, not {}", *options.target_sqnr);
-  if (!has_data && options.encodings.empty()) fail_usage("quantizing needs --calibration, or --encodings");
-  if (!has_data && options.target_sqnr) fail_usage("--target-sqnr needs --calibration");
+    fail_usage("{} takes a number of dB, not {}", spelled::option("target_sqnr"), *options.target_sqnr);
+  if (!has_data && options.encodings.empty())
+    fail_usage("quantizing needs {}, or {}", spelled::option("calibration"), spelled::option("encodings"));
+  if (!has_data && options.target_sqnr)
+    fail_usage("{} needs {}", spelled::option("target_sqnr"), spelled::option("calibration"));
   if (!options.encodings.empty() && options.target_sqnr)
-    fail_usage("--target-sqnr would change what --encodings fixes; give one of them");
+    fail_usage("{} would change what {} fixes; give one of them", spelled::option("target_sqnr"),
+               spelled::option("encodings"));
 
   const Target& target = find_target(options.target);
   const bool is_auto = options.scheme == kAuto;
@@ -64,7 +69,8 @@ calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const Q
                                       options.bias_correction, options.block_size, !options.encodings.empty()},
                                      calibrate::find_scheme(is_auto ? "8a8w" : options.scheme, target)};
   if (result.scheme.is_float())
-    fail_usage("{} is a scheme for --layer; for a whole model in float, compile the float model", options.scheme);
+    fail_usage("{} is a scheme for {}; for a whole model in float, compile the float model", options.scheme,
+               spelled::option("layers"));
   if (options.target_sqnr || (is_auto && options.encodings.empty()))
     result.goal = {options.target_sqnr.value_or(kDefaultGoalDb), options.target_sqnr.has_value()};
   if (options.trial_progress)
@@ -80,12 +86,14 @@ calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const Q
 // Names only what is not in use already.
 std::string advice_for(const calibrate::Score& score, const calibrate::QuantizerOptions& settings) {
   constexpr double kGapDb = 3;
-  if (settings.encodings) return "without --encodings, npuc chooses the ranges and the widths";
-  if (!settings.goal) return "--scheme auto widens the layers that need it";
+  if (settings.encodings)
+    return fmt::format("without {}, npuc chooses the ranges and the widths", spelled::option("encodings"));
+  if (!settings.goal) return spelled::word("scheme", "auto") + " widens the layers that need it";
   if (score.held_out && score.overall.sqnr_db > score.held_out->sqnr_db + kGapDb)
     return "it does better on the samples that calibrated, so more of them may help";
-  if (!settings.layers.empty()) return "the search could not widen the layers that --layer names";
-  return "npuc validate shows where it is lost";
+  if (!settings.layers.empty())
+    return fmt::format("the search could not widen the layers that {} names", spelled::option("layers"));
+  return spelled::command("validate") + " shows where it is lost";
 }
 
 void warn_of_low_figure(const calibrate::Score& score, const calibrate::QuantizerOptions& settings, Report& report) {

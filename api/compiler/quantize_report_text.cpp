@@ -1,6 +1,7 @@
 #include "api/compiler/compile_report.h"
 #include "api/compiler/quantize_report.h"
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -20,16 +21,15 @@ std::string widened_text(const std::vector<LayerScheme>& widened, bool verbose) 
   if (widened.empty()) return "";
   std::string text = fmt::format("Widened {}", count_of(std::ssize(widened), "layer"));
   if (verbose || widened.size() <= kMostListed) {
-    text += ":\n";
-    for (const LayerScheme& layer : widened)
-      text += fmt::format("  --layer {}\n", shell_quote(layer.glob + "=" + layer.scheme));
-    return text;
+    spelled::Entries entries;
+    for (const LayerScheme& layer : widened) entries.emplace_back(layer.glob, layer.scheme);
+    return fmt::format("{}:\n  {}\n", text, spelled::words_by_name("layers", entries, true));
   }
   std::map<std::string, int> counts;
   for (const LayerScheme& layer : widened) ++counts[layer.scheme];
   std::vector<std::string> parts;
   for (const auto& [scheme, count] : counts) parts.push_back(fmt::format("{} to {}", count, scheme));
-  return fmt::format("{}: {}; --verbose lists them as --layer flags\n", text, join(parts));
+  return fmt::format("{}: {}; {} lists them\n", text, join(parts), spelled::on("verbose"));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "core/ir/cpu_layers.h"
 #include "core/support/memory_limit.h"
 #include "core/support/output_files.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "runtime/executors/worker_process.h"
 #include "serializer/onnx/export.h"
@@ -111,9 +112,9 @@ std::vector<ImportOptions> import_variants(const ModelOptions& options) {
   std::vector<ImportOptions> variants = {
       {options.input_shapes, {}, options.cut_from, options.cut_to, options.max_memory, options.input_values}};
   for (const auto& [name, values] : options.dims) {
-    if (values.empty()) fail_usage("the dimension {} was given no value", quote(name));
+    if (values.empty()) fail_usage("{} gives the dimension {} no value", spelled::option("dims"), quote(name));
     if (variants.size() * values.size() > kMostGraphs)
-      fail_usage("the values of --dim make more than {} graphs", kMostGraphs);
+      fail_usage("the values of {} make more than {} graphs", spelled::option("dims"), kMostGraphs);
     std::vector<ImportOptions> combined;
     for (const ImportOptions& variant : variants) {
       for (auto value = values.begin(); value != values.end(); ++value) {

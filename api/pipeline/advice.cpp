@@ -8,6 +8,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/weighted.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -39,11 +40,12 @@ void warn_of_small_partitions(const LoweredGraph& lowered, Report& report) {
       append_source(sources, node);
     }
     if (work >= kWorthATrip) continue;
-    warn(report, "small-partition", sources,
-         fmt::format(
-             "an NPU partition of {} does about {} operations, too few to pay for the trip from the CPU; remove the "
-             "fallback beside it, or cut it off with --from or --to",
-             count_of(std::ssize(partition.nodes), "op"), work));
+    warn(
+        report, "small-partition", sources,
+        fmt::format(
+            "an NPU partition of {} does about {} operations, too few to pay for the trip from the CPU; remove the "
+            "fallback beside it, or cut it off with {} or {}",
+            count_of(std::ssize(partition.nodes), "op"), work, spelled::option("cut_from"), spelled::option("cut_to")));
   }
 }
 

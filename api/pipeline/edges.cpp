@@ -5,6 +5,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/rewrite/provenance.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/encodings.h"
 
@@ -33,8 +34,8 @@ void require_a_match(const Graph& graph, const std::string& glob) {
     for (const Port& port : *ports) names.push_back(port.name);
   }
   if (std::none_of(names.begin(), names.end(), [&](const std::string& name) { return matches_glob(glob, name); })) {
-    fail_usage("--channels-last {} matches no input or output; there are {}{}", quote(glob), quote_list(names),
-               did_you_mean(glob, names));
+    fail_usage("{} {} matches no input or output; there are {}{}", spelled::option("channels_last"), quote(glob),
+               quote_list(names), did_you_mean(glob, names));
   }
 }
 
@@ -48,8 +49,8 @@ bool make_edges_channels_last(Graph& graph, const std::vector<std::string>& glob
       return std::nullopt;
     const int64_t rank = graph.type(port.value).rank();
     if (rank < 3)
-      fail_usage("--channels-last needs a rank of 3 or more, and {} has shape {}", quote(port.name),
-                 to_string(graph.shape(port.value)));
+      fail_usage("{} needs a rank of 3 or more, and {} has shape {}", spelled::option("channels_last"),
+                 quote(port.name), to_string(graph.shape(port.value)));
     return AxisChange::permutation(moving_axis(rank, 1, rank - 1));
   };
   for (size_t index = 0; index < graph.inputs().size(); ++index) {
@@ -102,10 +103,11 @@ bool make_edges_quantized(Graph& graph, Report& report) {
     changed = true;
   }
   if (!changed) {
-    report.push_back({Remark::Kind::kWarning,
-                      "quantize-io",
-                      {},
-                      "--quantize-io changed nothing: no float input or output has one encoding beside it"});
+    report.push_back(
+        {Remark::Kind::kWarning,
+         "quantize-io",
+         {},
+         spelled::on("quantize_io") + " changed nothing: no float input or output has one encoding beside it"});
   }
   return changed;
 }

@@ -6,6 +6,7 @@
 #include "api/pipeline/seeded_input.h"
 #include "core/ir/footprint.h"
 #include "core/rewrite/tensor_views.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
 #include "runtime/kernels/evaluate.h"
@@ -62,8 +63,8 @@ std::optional<std::string> difference(const Tensor& expected, const Tensor& actu
 
 void require_same(const Pass& pass, const std::string& name, const Tensor& expected, const Tensor& actual) {
   if (const std::optional<std::string> found = difference(expected, actual)) {
-    fail("--verify: the pass {} changed {}: {}. This is a fault of npuc{}", pass.name, quote(name), *found,
-         pass.is_optional() ? fmt::format("; --disable-pass {} avoids it", pass.name) : "");
+    fail("{}: the pass {} changed {}: {}. This is a fault of npuc{}", spelled::on("verify"), pass.name, quote(name),
+         *found, pass.is_optional() ? fmt::format("; {} avoids it", spelled::word("disabled_passes", pass.name)) : "");
   }
 }
 
@@ -75,7 +76,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
   try {
     return kernels::evaluate(node.op, inputs, graph.signature(node).outputs);
   } catch (const Error& error) {
-    fail("--verify cannot run this model on seeded input: {}: {}", describe(node), error.what());
+    fail("{} cannot run this model on seeded input: {}: {}", spelled::on("verify"), describe(node), error.what());
   }
 }
 
@@ -83,7 +84,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
 
 PassChecker::PassChecker(const Graph& graph, const MemoryLimit& limit) {
   const int64_t needed = 3 * activation_bytes(graph);  // Before, after, and in the other layout.
-  require(needed <= limit.bytes(), "--verify holds every tensor at once, and so needs about {}",
+  require(needed <= limit.bytes(), "{} holds every tensor at once, and so needs about {}", spelled::on("verify"),
           limit.shortfall(needed));
   // An axis of one element takes only the index 0, and a divisor only 1.
   for (const int64_t next : {0, 1}) {

@@ -9,6 +9,7 @@
 #include "core/ir/naming.h"
 #include "core/ir/printer.h"
 #include "core/support/output_files.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
 
@@ -20,8 +21,8 @@ void check_disabled(const std::string& name) {
   const auto found = std::ranges::find(passes, name, &Pass::name);
   if (found == passes.end()) {
     const std::vector<std::string> optional = optional_passes();
-    fail_usage("there is no pass {}{} (these can be disabled: {})", quote(name), did_you_mean(name, optional),
-               join(optional));
+    fail_usage("there is no pass {}{} ({} takes these: {})", quote(name), did_you_mean(name, optional),
+               spelled::option("disabled_passes"), join(optional));
   }
   if (!found->is_optional()) fail_usage("the pass {} cannot be disabled: later stages need it", quote(name));
 }

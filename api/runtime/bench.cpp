@@ -6,6 +6,7 @@
 #include "api/runtime/internal.h"
 #include "api/runtime/model_state.h"
 #include "core/ir/ops/weighted.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -57,7 +58,7 @@ std::vector<OpTime> profile(const Interpreter& interpreter, const Arrays& inputs
 }  // namespace
 
 BenchReport bench(const Session& session, const Arrays& inputs, const BenchOptions& options) {
-  if (options.runs < 1) fail_usage("the number of runs must be at least 1, not {}", options.runs);
+  if (options.runs < 1) fail_usage("{} must be at least 1, not {}", spelled::option("runs"), options.runs);
   const CompiledModel& model = session.model();
   require_context(model, "timing");
   const Arrays feeds = inputs.empty() ? random_inputs(model.graphs()[0]) : inputs;

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -20,8 +21,8 @@ size_t position_of(const std::vector<Port>& ports, const std::string& name, std:
   std::vector<std::string> names;
   names.reserve(ports.size());
   for (const Port& port : ports) names.push_back(port.name);
-  fail_usage("--state takes OUTPUT=INPUT, and the model has no {0} {1}; its {0}s are {2}{3}", kind, quote(name),
-             quote_list(names, 16), did_you_mean(name, names));
+  fail_usage("{4} links an output to an input, and the model has no {0} {1}; its {0}s are {2}{3}", kind, quote(name),
+             quote_list(names, 16), did_you_mean(name, names), spelled::option("state"));
 }
 
 }  // namespace
@@ -63,11 +64,11 @@ std::vector<StatePorts> ports_of(const Graph& graph, const std::vector<StatePair
     const StatePorts ports{position_of(graph.outputs(), pair.output, "output"),
                            position_of(graph.inputs(), pair.input, "input")};
     if (std::ranges::find(result, ports.input, &StatePorts::input) != result.end())
-      fail_usage("--state feeds the input {} twice", quote(pair.input));
+      fail_usage("{} feeds the input {} twice", spelled::option("state"), quote(pair.input));
     const TensorType& from = graph.type(graph.outputs()[ports.output].value);
     const TensorType& to = graph.type(graph.inputs()[ports.input].value);
     if (from.real() != to.real()) {
-      fail_usage("--state cannot feed the output {} {} to the input {} {}", quote(pair.output),
+      fail_usage("{} cannot feed the output {} {} to the input {} {}", spelled::option("state"), quote(pair.output),
                  to_string(from.stored()), quote(pair.input), to_string(to.stored()));
     }
     result.push_back(ports);

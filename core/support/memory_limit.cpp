@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc {
@@ -27,7 +28,7 @@ int64_t machine_bytes() {
 
 MemoryLimit::MemoryLimit(int64_t max_memory)
     : bytes_(max_memory > 0 ? max_memory : machine_bytes()), is_given_(max_memory > 0) {
-  if (max_memory < 0) fail_usage("the memory limit must not be negative");
+  if (max_memory < 0) fail_usage("{} must not be negative", spelled::option("max_memory"));
 }
 
 std::string MemoryLimit::shortfall(int64_t needed) const {

@@ -8,6 +8,7 @@
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
 #include "core/rewrite/provenance.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/calibrate/aimet.h"
 
@@ -204,8 +205,8 @@ std::vector<GivenEncoding> with_derived_encodings(const Graph& graph, std::vecto
        "derived-encodings",
        {},
        fmt::format("the encodings leave out {}, so each range was worked out from the activation after it; "
-                   "--calibration would measure it",
-                   quote_list(derived))});
+                   "{} would measure it",
+                   quote_list(derived), spelled::option("calibration"))});
   return encodings;
 }
 

@@ -7,6 +7,7 @@
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/block_scales.h"
 #include "quant/calibrate/aimet.h"
@@ -215,7 +216,7 @@ Dequantized split_off_encodings(const Graph& graph, const std::string& version) 
     root["encodings"] = Json::array();
   } else {
     if (version != "1.0.0" && version != "0.6.1")
-      fail_usage("encodings are written as 2.0.0, 1.0.0 or 0.6.1, not {}", quote(version));
+      fail_usage("{} takes 2.0.0, 1.0.0 or 0.6.1, not {}", spelled::option("encodings_version"), quote(version));
     root["activation_encodings"] = root["param_encodings"] = version == "1.0.0" ? Json::array() : Json::object();
   }
   for (Entry& entry : copy.entries()) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::calibrate {
@@ -44,16 +45,16 @@ std::set<size_t> outputs_that_could_feed(const std::vector<Graph>& graphs, size_
   constexpr size_t kMostListed = 8;
   std::vector<std::string> lines;
   for (const auto& [input, outputs] : candidates) {
-    std::vector<std::string> flags;
+    std::vector<std::string> choices;
     for (const size_t output : outputs)
-      flags.push_back("--state " + shell_quote(graph.outputs()[output].name + "=" + graph.inputs()[input].name));
-    if (flags.size() > kMostListed) flags.erase(flags.begin() + kMostListed, flags.end() - 1)[0] = "...";
-    if (lines.size() < kMostListed) lines.push_back(join(flags, "  or  "));
+      choices.push_back(spelled::words_by_name("state", {{graph.outputs()[output].name, graph.inputs()[input].name}}));
+    if (choices.size() > kMostListed) choices.erase(choices.begin() + kMostListed, choices.end() - 1)[0] = "...";
+    if (lines.size() < kMostListed) lines.push_back(join(choices, "  or  "));
   }
   fail(
       "the samples are all zeros for {}, as for state, and it is not clear which output feeds which. Add one of each "
-      "line, or --no-find-state if they are meant to be zero:\n  {}",
-      count_of(std::ssize(candidates), "input"), join(lines, "\n  "));
+      "line, or {} if they are meant to be zero:\n  {}",
+      count_of(std::ssize(candidates), "input"), spelled::off("find_state"), join(lines, "\n  "));
 }
 
 }  // namespace
@@ -83,12 +84,12 @@ std::vector<StatePair> find_state(const std::vector<Graph>& graphs, const std::v
     const StatePorts ports{*next->second.begin(), next->first};
     const StatePair& pair =
         found.emplace_back(StatePair{graph.outputs()[ports.output].name, graph.inputs()[ports.input].name});
-    report.push_back({Remark::Kind::kWarning,
-                      "found-state",
-                      {pair.input},
-                      fmt::format("it is zero in every sample, and was taken for state: --state {}; --no-find-state "
-                                  "leaves it zero",
-                                  shell_quote(pair.output + "=" + pair.input))});
+    report.push_back(
+        {Remark::Kind::kWarning,
+         "found-state",
+         {pair.input},
+         fmt::format("it is zero in every sample, and was taken for state: {}; {} leaves it zero",
+                     spelled::words_by_name("state", {{pair.output, pair.input}}), spelled::off("find_state"))});
     settle(ports);
   }
   std::erase_if(candidates, [](const auto& candidate) { return candidate.second.empty(); });

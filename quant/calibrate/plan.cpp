@@ -4,6 +4,7 @@
 
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "validate/remedies.h"
 
@@ -140,7 +141,7 @@ void check_choices(const std::vector<Graph>& graphs, const std::vector<LayerChoi
       return matches_glob(layer.glob, name) || std::ranges::any_of(kLayerSuffixes, matches_part);
     };
     if (std::ranges::none_of(names, matches))
-      fail("--layer {} matches no node{}", quote(layer.glob), did_you_mean(layer.glob, names));
+      fail("{} {} matches no node{}", spelled::option("layers"), quote(layer.glob), did_you_mean(layer.glob, names));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/ir/ops/conversion.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "quant/calibrate/encode.h"
 #include "quant/calibrate/entries.h"
@@ -135,8 +136,8 @@ void report_unseen(const Calibration& calibration, Report& report) {
   const std::vector<std::string> names = calibration.unseen_tensors();
   if (names.empty()) return;
   if (calibration.sample_count() == 0) {
-    fail("the encodings leave out {}; add them, or give --calibration:\n  {}", count_of(std::ssize(names), "tensor"),
-         quote_list(names, names.size()));
+    fail("the encodings leave out {}; add them, or give {}:\n  {}", count_of(std::ssize(names), "tensor"),
+         spelled::option("calibration"), quote_list(names, names.size()));
   }
   report.push_back({Kind::kWarning,
                     "all-zero",

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::calibrate {
@@ -39,8 +40,8 @@ Scheme find_scheme(const std::string& name, const Target& target) {
     require(scheme.rung() != Rung::kFloat16 || target.has_fp16, "the target {} has no fp16", target.name);
     return scheme;
   }
-  fail_usage("there is no scheme {}{} (there are {}, and for --scheme auto)", quote(name), did_you_mean(name, names),
-             join(names));
+  fail_usage("there is no scheme {}{} (there are {}, and {} for a whole model)", quote(name), did_you_mean(name, names),
+             join(names), spelled::word("scheme", "auto"));
 }
 
 std::vector<Scheme> wider_schemes(const Scheme& scheme, const Target& target) {

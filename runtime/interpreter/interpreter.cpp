@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "runtime/interpreter/executable.h"
 
@@ -17,7 +18,8 @@ constexpr int kMostThreads = 1024;
 
 kernels::Host host_for(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
-    fail_usage("the number of threads must be from 1 to {}, or 0 for all CPUs, not {}", kMostThreads, options.threads);
+    fail_usage("{} must be from 1 to {}, or 0 for all CPUs, not {}", spelled::option("threads"), kMostThreads,
+               options.threads);
   }
   return {kernels::find_microkernels(options.kernels),
           options.threads > 0 ? options.threads : interpreter::available_threads()};

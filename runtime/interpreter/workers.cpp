@@ -13,6 +13,7 @@
 
 #include "core/ir/ops/weighted.h"
 #include "core/support/error.h"
+#include "core/support/spelling.h"
 
 namespace npuc::interpreter {
 namespace {
@@ -99,7 +100,8 @@ void Workers::choose_help(int64_t work) {
     }
   } catch (const std::exception& error) {
     dismiss_crew();
-    fail("cannot start {} threads ({}); ask for fewer with --threads", shares_.size(), error.what());
+    fail("cannot start {} threads ({}); ask for fewer with {}", shares_.size(), error.what(),
+         spelled::option("threads"));
   }
 }
 

@@ -115,8 +115,8 @@ void add_folder(const std::string& folder, const std::vector<NamedType>& inputs,
         return inputs.size() == 1 && file != other.path && fs::path(file).stem().string().starts_with(other.input);
       };
       require(file.ends_with(".pb") || std::none_of(named.begin(), named.end(), is_sibling),
-              "{} is named after the input, so it is not clear whether {} is a sample too; name the files with --input "
-              "or --data",
+              "{} is named after the input, so it is not clear whether {} is a sample too; name the files one by one, "
+              "and not their folder",
               quote(named[0].path), quote(file));
     }
     append(side_by_side(named, inputs), found);

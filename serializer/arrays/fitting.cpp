@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/support/half.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::arrays {
@@ -58,13 +59,15 @@ std::string shape_advice(const Shape& given, const Shape& wanted) {
 
 std::string raw_advice(int64_t bytes, const NamedType& input, bool native_raw) {
   const int64_t elements = input.type.elements();
+  const std::string native = spelled::on("native_raw");
   if (!native_raw && bytes == input.type.bytes())
-    return fmt::format("if it holds {}, add --native-raw", name_of(input.type.dtype));
+    return fmt::format("if it holds {}, add {}", name_of(input.type.dtype), native);
   if (native_raw && bytes == 4 * elements && input.type.dtype == DataType::kInt64) {
-    return "if it holds int32, convert it with astype(numpy.int64), or compile with --int32-io; if float32, leave out "
-           "--native-raw";
+    return fmt::format(
+        "if it holds int32, convert it with astype(numpy.int64), or compile with {}; if float32, leave out {}",
+        spelled::on("int32_io"), native);
   }
-  if (native_raw && bytes == 4 * elements) return "if it holds float32, leave out --native-raw";
+  if (native_raw && bytes == 4 * elements) return "if it holds float32, leave out " + native;
   if (bytes == 8 * elements) return "it may hold float64: convert with astype(numpy.float32) before tofile()";
   return "a .raw file holds one sample, with no header";
 }
@@ -79,10 +82,11 @@ bool holds(From value) {
 
 template <class From>
 Tensor to_integers(const Tensor& given, const TensorType& type) {
-  const std::string_view advice = size_of(type.dtype) == 8
-                                      ? "; a .raw file is read as float32, so if it holds int32, convert it with "
-                                        "astype(numpy.int64) and add --native-raw"
-                                      : "; if the file holds integers rather than float32, add --native-raw";
+  const std::string advice =
+      (size_of(type.dtype) == 8 ? "; a .raw file is read as float32, so if it holds int32, convert it with "
+                                  "astype(numpy.int64) and add "
+                                : "; if the file holds integers rather than float32, add ") +
+      spelled::on("native_raw");
   MutableBuffer data(type.bytes());
   visit_dtype(type.dtype, [&]<class To>(To /*unused*/) {
     To* next = data.as<To>().data();

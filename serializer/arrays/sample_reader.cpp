@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support/checked.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "serializer/arrays/batch_items.h"
 #include "serializer/arrays/file_sets.h"
@@ -127,10 +128,10 @@ std::vector<std::string> SampleReader::warnings() const {
     const bool could_be_fed = std::ranges::any_of(interfaces_[first_graph_].outputs, [&](const NamedType& output) {
       return output.type.elements() == input.type.elements();
     });
-    warnings.push_back(
-        fmt::format("the input {} never varies: it is {} in all {} samples{}", quote(input.name),
-                    is_all_zero(*value) ? "zero" : "the same", samples_read_,
-                    could_be_fed ? "; if it is state, add --state OUTPUT=" + shell_quote(input.name) : ""));
+    warnings.push_back(fmt::format(
+        "the input {} never varies: it is {} in all {} samples{}", quote(input.name),
+        is_all_zero(*value) ? "zero" : "the same", samples_read_,
+        could_be_fed ? "; if it is state, add " + spelled::words_by_name("state", {{"OUTPUT", input.name}}) : ""));
   }
   return warnings;
 }

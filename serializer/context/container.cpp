@@ -9,6 +9,7 @@
 
 #include "core/support/checked.h"
 #include "core/support/file_kind.h"
+#include "core/support/spelling.h"
 #include "serializer/context/serializer.h"
 
 namespace npuc::serializer {
@@ -69,7 +70,7 @@ Measure measure(const std::function<void(const Sink&)>& write) {
 
 [[noreturn]] void refuse_other_file(const Buffer& file) {
   const KnownFile* known = identify_file(file.bytes());
-  require(known != nullptr, "it is not an npuc context; `npuc compile` makes one from an ONNX model");
+  require(known != nullptr, "it is not an npuc context; {} makes one from an ONNX model", spelled::command("compile"));
   require(known->kind != FileKind::kContext,
           "it is damaged: its first bytes have changed, as when copied in text mode");
   fail("it is not an npuc context: {}", known->explanation());

@@ -9,6 +9,7 @@
 #include "core/rewrite/subgraph.h"
 #include "core/support/file_kind.h"
 #include "core/support/mapped_file.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "delegate/delegate.h"
 #include "frontend/file/reader.h"
@@ -225,8 +226,8 @@ const Target& find_soc(std::string_view name) {
   for (const Target& other : all_targets()) {
     if (other.is_soc() && other.arch == target.arch) socs.emplace_back(other.name);
   }
-  fail_usage("a device binary is for one SoC, not for {}; compile with one of these as target: {}", target.name,
-             join(socs));
+  fail_usage("a device file is for one SoC, not for {}; give one of these as {}: {}", target.name,
+             spelled::option("target"), join(socs));
 }
 
 double seconds_to_compile(const Graph& graph) {

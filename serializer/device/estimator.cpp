@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/rewrite/subgraph.h"
+#include "core/support/spelling.h"
 #include "serializer/device/device_file.h"
 #include "serializer/onnx/export.h"
 
@@ -49,7 +50,8 @@ CycleEstimate Estimator::of_graphs(std::span<const Graph> shipped, int finalizat
       sum.uncosted_ops += found.uncosted_ops;
     }
   }
-  require(uses_npu, "no op of the model runs on the NPU, so there is nothing to estimate; `check` says why");
+  require(uses_npu, "no op of the model runs on the NPU, so there is nothing to estimate; {} says why",
+          spelled::command("check"));
   return sum;
 }
 

@@ -34,7 +34,7 @@ def test_a_fault_is_found_and_mended(tmp_path, workaround):
 def test_strict_refuses_the_cpu_and_the_fault_is_written_out(tmp_path):
     fault, path = integer_mod(), tmp_path / "device.onnx"
     path.write_text("an older file")
-    with pytest.raises(npuc.Error, match=r"no device file was written.*Mod 'to_m'.*--strict"):
+    with pytest.raises(npuc.Error, match=r"no device file was written.*Mod 'to_m'.*strict=True"):
         fault.compile("integer-mod", strict=True).save_for_device(path, fault.data, emit_fault=tmp_path / "faults")
     assert path.read_text() == "an older file"
 

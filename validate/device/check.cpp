@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "validate/device/coverage.h"
 #include "validate/device/mends.h"
@@ -186,7 +187,7 @@ class Checker {
     for (size_t index = std::min(next, all_mends().size() - 1); index < all_mends().size(); ++index) {
       const Mend& mend = all_mends()[index];
       if (mend.is_cpu() && !options_.allows_cpu)
-        refuse(fault, "only the CPU mends that, which --strict does not allow");
+        refuse(fault, fmt::format("only the CPU mends that, which {} does not allow", spelled::on("strict")));
       for (const Stretch& choice : choices_in(trial.graph)) {
         if (!is_confirmed(mend, choice, trial, tracer)) continue;
         Stretch chosen;

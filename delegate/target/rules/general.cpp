@@ -114,7 +114,7 @@ Finding mixed_widths(const Candidate& c) {
 constexpr auto kRules = std::to_array<Rule>({
     {.id = "op",
      .requirement = "HTP has the op",
-     .advice = "Build it from ops that HTP has, or cut the model there with --from or --to",
+     .advice = "Build it from ops that HTP has, or cut the model there",
      .check = missing_op},
     {.id = "type",
      .requirement = "HTP has a kernel for the op's type",
@@ -131,7 +131,7 @@ constexpr auto kRules = std::to_array<Rule>({
      .check = empty_tensor},
     {.id = "fp16",
      .requirement = "Float arithmetic needs a target with fp16",
-     .advice = "Quantize the op, or choose another --target",
+     .advice = "Quantize the op, or choose another target",
      .check = missing_fp16},
     {.id = "lone-conversion",
      .ops = "Convert",
