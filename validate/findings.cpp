@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 
 namespace npuc::validation {
@@ -31,7 +32,11 @@ std::string_view to_string(Cause cause) {
   return kNames.at(static_cast<size_t>(cause));
 }
 
-std::string Remedy::flag() const { return "--layer " + shell_quote(glob + "=" + scheme); }
+std::string Findings::remedy_option(bool wraps) const {
+  spelled::Entries entries;
+  for (const Remedy& remedy : remedies) entries.emplace_back(remedy.glob, remedy.scheme);
+  return entries.empty() ? "" : spelled::words_by_name("layers", entries, wraps);
+}
 
 std::string Findings::verdict() const {
   const auto worst = std::ranges::min_element(outputs, {}, [](const OutputFigures& output) {
@@ -58,12 +63,12 @@ std::vector<std::string> Findings::misses() const {
   std::vector<std::string> sentences;
   for (const OutputFigures& output : outputs) {
     if (!output.misses()) continue;
-    sentences.push_back(fmt::format("the output {} has an SQNR of {:.2f} dB, and --min-sqnr asks for {:g}",
-                                    quote(output.name), output.difference.sqnr_db(), *output.min_sqnr_db));
+    sentences.push_back(fmt::format("the output {} has an SQNR of {:.2f} dB, and {} asks for {:g}", quote(output.name),
+                                    output.difference.sqnr_db(), spelled::option("min_sqnr"), *output.min_sqnr_db));
   }
   for (const std::string& name : lacking) {
-    sentences.push_back(fmt::format(
-        "the quantized model lacks the output {}, which has a threshold; --ignore leaves it out", quote(name)));
+    sentences.push_back(fmt::format("the quantized model lacks the output {}, which has a threshold; {} leaves it out",
+                                    quote(name), spelled::option("ignore")));
   }
   return sentences;
 }

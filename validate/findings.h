@@ -77,8 +77,6 @@ struct Culprit {
 struct Remedy {
   std::string glob;
   std::string scheme;
-
-  std::string flag() const;
 };
 
 struct Findings {
@@ -105,6 +103,9 @@ struct Findings {
   // A sentence for each threshold that was missed.
   std::vector<std::string> misses() const;
   bool has_thresholds() const;
+
+  // The remedies, as the quantizer's option. Empty if there are none.
+  std::string remedy_option(bool wraps) const;
 };
 
 // "12.3 dB", "exact" or "broken"

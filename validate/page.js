@@ -93,8 +93,8 @@ function drawVerdict() {
       ),
     );
   });
-  if (report.flags.length === 0) return;
-  byId("flags").append(html("p", {}, withCode("To widen them, give `npuc quantize`:")), html("pre", {}, report.flags.join(" ")));
+  const { command, option } = report.remedy;
+  if (option) byId("remedy").append(html("p", {}, withCode(`To widen them, give ${command}:`)), html("pre", {}, option));
 }
 
 function drawOutputs() {

@@ -1,6 +1,7 @@
 // The JSON report, and the page, which draws the same JSON.
 #include <nlohmann/json.hpp>
 
+#include "core/support/spelling.h"
 #include "page_generated.h"
 #include "validate/report.h"
 
@@ -98,8 +99,7 @@ std::string to_html(const Findings& findings) {
   for (size_t index = 0; index < findings.layers.size(); ++index) {
     report["layers"][index]["histogram"] = histogram_json(findings.layers[index].sums.float_values);
   }
-  report["flags"] = Json::array();
-  for (const Remedy& remedy : findings.remedies) report["flags"].push_back(remedy.flag());
+  report["remedy"] = {{"command", spelled::command("quantize")}, {"option", findings.remedy_option(false)}};
 
   std::string data;  // With no '<', it cannot end its <script>.
   for (const char c : dump(report, -1)) data += c == '<' ? std::string("\\u003c") : std::string(1, c);

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/support/spelling.h"
 #include "core/support/table.h"
 #include "core/support/text.h"
 #include "validate/report.h"
@@ -22,9 +23,9 @@ std::string blame_text(const Findings& findings) {
     const bool is_repeated = rank > 0 && culprit.advice == findings.blame[rank - 1].advice;
     text += fmt::format("   try:   {}\n", is_repeated ? "the same" : culprit.advice);
   }
-  std::vector<std::string> flags;
-  for (const Remedy& remedy : findings.remedies) flags.push_back(remedy.flag());
-  if (!flags.empty()) text += fmt::format("\nTo widen them, give `npuc quantize`:\n  {}\n", join(flags, " \\\n  "));
+  if (!findings.remedies.empty())
+    text +=
+        fmt::format("\nTo widen them, give {}:\n  {}\n", spelled::command("quantize"), findings.remedy_option(true));
   return text;
 }
 
@@ -79,8 +80,8 @@ std::string layers_text(const Findings& findings, bool every_layer) {
   }
   std::string text = "\n" + table(rows, ">>>>>>>><<<", "  ");
   if (shown.size() < findings.layers.size()) {
-    text += fmt::format("These are the worst {} of {} layers; --verbose lists all.\n", shown.size(),
-                        findings.layers.size());
+    text += fmt::format("These are the worst {} of {} layers; {} lists all.\n", shown.size(), findings.layers.size(),
+                        spelled::on("verbose"));
   }
   return text;
 }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "api/cli/commands.h"
+#include "api/cli/compile_page.h"
 #include "api/cli/device_options.h"
 #include "api/cli/json_reports.h"
 #include "api/cli/model_options.h"
@@ -19,6 +20,7 @@ struct Arguments {
   std::string model;
   CompileOptions options;
   OutputPaths paths;
+  std::string html;
   QuantizeArguments quantize;
   DeviceArguments device;
   bool must_write = false;
@@ -27,24 +29,60 @@ struct Arguments {
   bool json = false;
 };
 
-std::string estimate_report(const Compilation& compilation, const Arguments& arguments) {
+struct Outcome {
+  Compilation compilation;  // With the device check's mends.
+  std::string report;
+  HtmlReport page;  // What only the estimate or the device check knows.
+};
+
+Outcome estimated(const Compilation& compilation, const Arguments& arguments) {
   const Estimate found = estimate(compilation);
-  if (arguments.json) return with_member(compilation.to_json(), "estimate", found.to_json());
-  return compilation.to_text(arguments.verbose) + "\n" + found.to_text();
+  return {compilation,
+          arguments.json ? with_member(compilation.to_json(), "estimate", found.to_json())
+                         : compilation.to_text(arguments.verbose) + "\n" + found.to_text(),
+          html_report(found)};
 }
 
-// Gives the report.
-std::string write_files(const Compilation& compilation, const Arguments& arguments) {
-  if (arguments.estimates) return estimate_report(compilation, arguments);
+// The samples of --data, which are read as those of --calibration are.
+DataFiles check_data(const Arguments& arguments) {
+  DataFiles data = arguments.quantize.calibration;
+  data.paths = arguments.device.data.paths;
+  return data;
+}
+
+Outcome write_files(const Compilation& compilation, const Arguments& arguments) {
+  if (arguments.estimates) return estimated(compilation, arguments);
   if (arguments.device.path.empty()) {
     compilation.save(arguments.paths);
-    return arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose);
+    return {compilation, arguments.json ? compilation.to_json() : compilation.to_text(arguments.verbose)};
   }
   DeviceArguments device = arguments.device;
-  device.data.native_raw = arguments.quantize.calibration.native_raw;
-  device.data.separate_streams = arguments.quantize.calibration.separate_streams;
+  device.data = check_data(arguments);
   const DeviceModel written = write_for_device(compilation, device, {.also = arguments.paths});
-  return arguments.json ? written.to_json() : written.compilation.to_text(arguments.verbose) + written.to_text();
+  return {written.compilation,
+          arguments.json ? written.to_json() : written.compilation.to_text(arguments.verbose) + written.to_text(),
+          arguments.html.empty() ? HtmlReport() : html_report(written)};
+}
+
+void write_page(HtmlReport page, const Outcome& outcome, const Arguments& arguments) {
+  page.add(html_report(outcome.compilation));
+  page.add(outcome.page);
+  if (!arguments.device.path.empty()) page.add(estimate_section(outcome.compilation));
+  const OutputPaths& paths = arguments.paths;
+  page.files_read.insert(page.files_read.end(), {paths.context, paths.onnx, paths.rest});
+  page.save(arguments.html);
+}
+
+HtmlReport quantizer_page(const SourceModel& source, const Quantization& quantization, const Outcome& outcome,
+                          const Arguments& arguments) {
+  HtmlReport page = html_report(quantization);
+  const DataFiles data = arguments.device.data.paths.empty() ? arguments.quantize.calibration : check_data(arguments);
+  if (data.paths.empty()) return page;
+  ValidateOptions options;
+  static_cast<ModelOptions&>(options) = arguments.options;
+  options.threads = arguments.quantize.options.threads;
+  page.add(validation_section(source, outcome.compilation, data, options));
+  return page;
 }
 
 int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
@@ -58,9 +96,11 @@ int quantize_and_compile(const SourceModel& source, const Arguments& arguments) 
   // The quantized model has its shapes and cuts already.
   CompileOptions options = arguments.options;
   static_cast<ModelOptions&>(options) = {.target = options.target, .max_memory = options.max_memory};
-  const std::string report = write_files(compile(quantization.model(), options), arguments);
+  const Outcome outcome = write_files(compile(quantization.model(), options), arguments);
+  const std::string& report = outcome.report;
   (arguments.json ? print_message : print_result)(quantization.to_text(arguments.verbose));
   print_result(arguments.json ? with_member(report, "quantization", quantization.to_json()) : report);
+  if (!arguments.html.empty()) write_page(quantizer_page(source, quantization, outcome, arguments), outcome, arguments);
   return 0;
 }
 
@@ -72,12 +112,14 @@ int run(const Arguments& arguments) {
   device.require_consistent();
   if (!device.path.empty()) require_device_tools(arguments.options.target);
   if (arguments.estimates || arguments.options.tune) require_estimator();
-  OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest, device.path});
+  OutputFiles::try_out({arguments.model}, {paths.context, paths.onnx, paths.rest, device.path, arguments.html});
   const SourceModel source = SourceModel::load(arguments.model);
   if (arguments.quantize.asks_to_quantize()) return quantize_and_compile(source, arguments);
   CompileOptions options = arguments.options;
   options.state = arguments.quantize.options.state;
-  print_result(write_files(compile(source, options), arguments));
+  const Outcome outcome = write_files(compile(source, options), arguments);
+  print_result(outcome.report);
+  if (!arguments.html.empty()) write_page({}, outcome, arguments);
   return 0;
 }
 
@@ -96,6 +138,9 @@ void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments)
   add_pass_options(command, options.verify, options.disabled_passes, options.dump_ir);
   command.flag("-v,--verbose", arguments->verbose, "List every rewrite, and those declined with their reasons.");
   command.flag("--json", arguments->json, "Print every decision as JSON.");
+  command.option(
+      "--html", "FILE", arguments->html,
+      "Also write a page with the partitions, each layer's precision and error, the check and the estimate.");
   add_quantize_options(command, arguments->quantize);
   command.run = [arguments] { return run(*arguments); };
 }
@@ -123,7 +168,7 @@ Command compile_command() {
 
 Command check_command() {
   Command command{.name = "check",
-                  .summary = "Say what compiling would do, and write nothing.",
+                  .summary = "Say what compiling would do, and write no model.",
                   .examples = {"npuc check model.onnx", "npuc check model.onnx --target v68 --strict --json"}};
   add_analysis(command, std::make_shared<Arguments>());
   return command;

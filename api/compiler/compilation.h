@@ -6,6 +6,7 @@
 #include "api/compiler/internal.h"
 #include "api/pipeline/pipeline.h"
 #include "npuc/compile.h"
+#include "npuc/estimate.h"
 
 namespace npuc {
 
@@ -26,6 +27,9 @@ struct CompilationAccess {
   static Compilation make(State state) { return Compilation(std::make_shared<State>(std::move(state))); }
   static const State& state(const Compilation& compilation) { return *compilation.state_; }
 };
+
+// What the figures of an estimate are for, and what they leave out: a sentence on each line.
+std::string estimate_notes(const Estimate& estimate);
 
 void require_one_graph_for_onnx(const CompilationAccess::State& state, const OutputPaths& paths);
 

@@ -12,6 +12,7 @@
 #include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
 #include "core/support/output_files.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "serializer/context/serializer.h"
 #include "serializer/onnx/export.h"
@@ -41,11 +42,13 @@ void require_no_fallback(const std::vector<Decision>& decisions) {
   if (lines.empty()) return;
   const std::string rest = lines.size() > kMostShown ? fmt::format("\n  and {} more", lines.size() - kMostShown) : "";
   lines.resize(std::min(lines.size(), kMostShown));
-  fail("--strict allows no op on the CPU:\n{}{}", join(lines, "\n"), rest);
+  fail("{} allows no op on the CPU:\n{}{}", spelled::on("strict"), join(lines, "\n"), rest);
 }
 
 void write_rest(const SourceModel& model, const ImportOptions& options, OutputFiles& files, const std::string& path) {
   const SourceAccess::State& source = SourceAccess::state(model);
+  if (!source.is_kept)
+    fail_usage("a compilation that was pickled does not hold the source model, which the rest is a part of");
   if (!source.whole) return onnx_of(model).write_rest(options, files, path);
   if (!options.from.empty() || !options.to.empty()) {
     fail_usage("the model was cut when it was quantized, and again now; to write the rest, cut it once");
@@ -121,7 +124,8 @@ std::string Compilation::to_json() const { return compile_report_json(program_of
 
 void require_one_graph_for_onnx(const CompilationAccess::State& state, const OutputPaths& paths) {
   if (state.variants.size() > 1 && !(paths.onnx.empty() && paths.rest.empty())) {
-    fail_usage("an ONNX file holds one graph, so --emit-onnx and --emit-rest need one value for each --dim");
+    fail_usage("an ONNX file holds one graph, so {} and {} need one value for each {}", spelled::option("onnx"),
+               spelled::option("rest"), spelled::option("dims"));
   }
 }
 

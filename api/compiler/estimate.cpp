@@ -24,6 +24,10 @@ bool changes_model(const ImportOptions& options) {
 
 void estimate_source(const State& state, Estimator& estimator, Estimate& result) {
   const std::optional<OnnxModel>& onnx = SourceAccess::state(state.source).onnx;
+  if (!SourceAccess::state(state.source).is_kept) {
+    result.why_no_before = "a compilation that was pickled does not hold it";
+    return;
+  }
   if (!onnx || changes_model(state.variants[0])) {
     result.why_no_before = onnx ? "its shapes, values or cuts were given to npuc" : "npuc quantized it";
     return;
@@ -83,19 +87,25 @@ Estimate estimate(const Compilation& compilation) {
 
 void require_estimator() { const OnnxRuntime started(OnnxRuntime::Provider::kQualcomm); }
 
+std::string estimate_notes(const Estimate& found) {
+  std::string text;
+  if (!found.before) text += fmt::format("The source model has no estimate: {}\n", found.why_no_before);
+  if (found.graphs > 1) text += fmt::format("Each figure is the sum over {}\n", count_of(found.graphs, "graph"));
+  if (found.cpu_ops > 0) text += fmt::format("npuc's figures leave out {} on the CPU\n", count_of(found.cpu_ops, "op"));
+  text += fmt::format(
+      "This is Qualcomm's estimate, not a device's time: for {} with {} MB on the chip, in finalization mode {}\n",
+      found.soc, found.vtcm_mb, found.finalization_mode);
+  if (found.soc != found.target)
+    text += fmt::format("{} stands in for {}, which has no estimate of its own\n", found.soc, found.target);
+  return text;
+}
+
 std::string Estimate::to_text() const {
   std::string text = fmt::format("{:<28}{:>12}{:>12}{:>14}{:>9}\n", "", "cycles", "spilled", "uncosted ops", "ratio");
   text += row("before: the source model", before, after);
   text += row("without the speed passes", plain, after);
   text += row("after: the graph that ships", after, after);
-  if (!before) text += fmt::format("The source model has no estimate: {}\n", why_no_before);
-  if (graphs > 1) text += fmt::format("Each figure is the sum over {}\n", count_of(graphs, "graph"));
-  if (cpu_ops > 0) text += fmt::format("npuc's figures leave out {} on the CPU\n", count_of(cpu_ops, "op"));
-  text += fmt::format(
-      "This is Qualcomm's estimate, not a device's time: for {} with {} MB on the chip, in finalization mode {}\n", soc,
-      vtcm_mb, finalization_mode);
-  if (soc != target) text += fmt::format("{} stands in for {}, which has no estimate of its own\n", soc, target);
-  return text;
+  return text + estimate_notes(*this);
 }
 
 std::string Estimate::to_json() const {

@@ -29,6 +29,7 @@ struct SourceModel::State {
   std::vector<Held> held;          // Otherwise.
   std::vector<std::string> files;  // All that were read for it, which no output may replace.
   std::optional<Whole> whole;      // If it is the quantized form of such a part.
+  bool is_kept = true;             // A snapshot leaves out `onnx` and `whole`.
 };
 
 struct SourceAccess {

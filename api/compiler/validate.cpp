@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "api/compiler/html_report.h"
 #include "api/compiler/internal.h"
 #include "api/compiler/model_pair.h"
 #include "api/data/samples.h"
@@ -21,11 +22,11 @@ struct Validation::State {
   std::vector<Blame> blame;
   std::vector<LayerScheme> suggested_layers;
   std::vector<std::string> misses;
-  std::vector<std::string> files_read;
+  HtmlReport html;  // All but the findings.
 };
 
 struct ValidationAccess {
-  static Validation make(validation::Findings findings, std::vector<std::string> files_read) {
+  static Validation make(validation::Findings findings, HtmlReport html) {
     const auto state = std::make_shared<Validation::State>();
     for (const validation::OutputFigures& output : findings.outputs) {
       state->outputs.push_back({output.name, output.difference.sqnr_db(), output.difference.cosine(),
@@ -40,10 +41,12 @@ struct ValidationAccess {
     for (const validation::Remedy& remedy : findings.remedies)
       state->suggested_layers.push_back({remedy.glob, remedy.scheme});
     state->misses = findings.misses();
-    state->files_read = std::move(files_read);
+    state->html = std::move(html);
     state->findings = std::move(findings);
     return Validation(state);
   }
+
+  static const Validation::State& state(const Validation& validation) { return *validation.state_; }
 };
 
 namespace {
@@ -117,20 +120,29 @@ Validation validate(const SourceModel& float_model, const QuantizedModel& quanti
   const auto* context = std::get_if<CompiledModel>(&quantized);
   const LoweredGraph lowered = models.quantized_graph(graph);
   validation::Findings findings;
+  HtmlReport html;
   if (context != nullptr && foreign_executor_of(*context)) {
     const std::unique_ptr<const Executor> executor = foreign_executor_of(*context)({});
     findings = validation::validate_outputs(models.float_graph(graph), lowered.graph, *executor, request);
   } else {
     request.target = find_target(models.target());
     findings = validation::validate(models.float_graph(graph), lowered, request);
+    html = html_report(std::vector<Entry>{{lowered}});
   }
   findings.metrics = metrics.means();
   for (std::string& warning : reader.warnings()) findings.warnings.push_back(std::move(warning));
-  std::vector<std::string> files = SourceAccess::state(float_model).files;
+  std::vector<std::string>& files = html.files_read = SourceAccess::state(float_model).files;
   remember_paths(context != nullptr ? files_of(*context) : SourceAccess::state(std::get<SourceModel>(quantized)).files,
                  files);
   remember_paths(reader.files(), files);
-  return ValidationAccess::make(std::move(findings), std::move(files));
+  return ValidationAccess::make(std::move(findings), std::move(html));
+}
+
+HtmlReport html_report(const Validation& validation) {
+  const auto& state = ValidationAccess::state(validation);
+  HtmlReport report = state.html;
+  report.sections[HtmlReport::kValidation] = validation::to_html(state.findings);
+  return report;
 }
 
 const std::vector<OutputScore>& Validation::outputs() const { return state_->outputs; }
@@ -143,12 +155,7 @@ const std::vector<std::string>& Validation::warnings() const { return state_->fi
 
 std::string Validation::to_text(bool verbose) const { return validation::to_text(state_->findings, verbose); }
 std::string Validation::to_json() const { return validation::to_json(state_->findings); }
-std::string Validation::to_html() const { return validation::to_html(state_->findings); }
-
-void Validation::save_html(const std::string& path) const {
-  OutputFiles files(state_->files_read);
-  files.open(path).write(to_html());
-  files.commit();
-}
+std::string Validation::to_html() const { return html_report(*this).page(); }
+void Validation::save_html(const std::string& path) const { html_report(*this).save(path); }
 
 }  // namespace npuc

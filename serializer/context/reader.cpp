@@ -24,8 +24,9 @@ auto reading(std::string_view kind, const flatbuffers::String& name, Read read) 
 // Rebuilds a graph through the calls that the compiler uses, so it is held to the same checks.
 class GraphReader {
  public:
-  GraphReader(const schema::Graph& stored, Decoder& decode)
-      : stored_(stored), decode_(decode), values_(stored.tensors()->size()) {}
+  // A graph that is to be run is channels last, and its tensors have unique names.
+  GraphReader(const schema::Graph& stored, Decoder& decode, bool is_to_be_run)
+      : stored_(stored), decode_(decode), is_to_be_run_(is_to_be_run), values_(stored.tensors()->size()) {}
 
   LoweredGraph read() && {
     graph().name = decode_.string(stored_.name());
@@ -67,7 +68,7 @@ class GraphReader {
     reading("tensor", *stored.name(), [&] {
       require(!values_[number], "it is written twice");
       graph().set_value_name(value, decode_.string(stored.name()));
-      require(names_.insert(graph().value_name(value)).second, "another has the same name");
+      require(!is_to_be_run_ || names_.insert(graph().value_name(value)).second, "another has the same name");
       for (const schema::Origin* origin : *stored.origins()) {
         graph().add_origin(value, decode_.origin(*origin, graph().shape(value)));
       }
@@ -87,7 +88,7 @@ class GraphReader {
 
   NodeId read_node(const schema::Op& stored) {
     Op op = decode_.op(stored);
-    require(!op.is_layout_bound() || op.is_channels_last(), "it is not channels last");
+    require(!is_to_be_run_ || !op.is_layout_bound() || op.is_channels_last(), "it is not channels last");
     std::vector<ValueId> inputs;
     for (const uint32_t number : decode_.vector(stored.inputs())) inputs.push_back(operand(number));
     Sources sources;
@@ -118,6 +119,7 @@ class GraphReader {
 
   const schema::Graph& stored_;
   Decoder& decode_;
+  bool is_to_be_run_;
   std::vector<std::optional<ValueId>> values_;
   std::unordered_set<std::string> names_;
   LoweredGraph result_;
@@ -133,14 +135,15 @@ const schema::Context& verified(const Buffer& description) {
   return *schema::GetContext(description.data());
 }
 
-Program read_description(const serializer::Container& container) {
+Program read_description(const serializer::Container& container, bool is_to_be_run) {
   const schema::Context& stored = verified(container.description);
   require(stored.format_version() == container.version, "it has two format versions");
   require(stored.graphs()->size() > 0, "it has no graph");
   Decoder decode(container.description.size(), container.constants);
   Program program{decode.string(stored.target())};
   for (const schema::Graph* graph : *stored.graphs()) {
-    program.entries.push_back({reading("graph", *graph->name(), [&] { return GraphReader(*graph, decode).read(); })});
+    program.entries.push_back(
+        {reading("graph", *graph->name(), [&] { return GraphReader(*graph, decode, is_to_be_run).read(); })});
   }
   if (stored.state() != nullptr) {
     for (const schema::StatePair* pair : *stored.state())
@@ -155,10 +158,20 @@ Program read_description(const serializer::Container& container) {
 Program read_context(Buffer file) {
   const serializer::Container container = serializer::open_container(std::move(file));
   try {
-    return read_description(container);
+    return read_description(container, true);
   } catch (const Error& error) {
     fail("it is not valid: {}", error.what());
   }
+}
+
+std::vector<Graph> read_graphs(Buffer bytes) {
+  std::vector<Graph> graphs;
+  Program program = read_description(serializer::open_container(std::move(bytes)), false);
+  for (Entry& entry : program.entries) {
+    Graph& graph = graphs.emplace_back(std::move(entry.host.graph));
+    for (const PlacedNode& node : entry.host.partitions.at(0).nodes) graph.pin_to_cpu(node.id, node.reason);
+  }
+  return graphs;
 }
 
 }  // namespace npuc

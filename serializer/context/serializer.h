@@ -19,6 +19,10 @@ Buffer serialize(const Program& program);
 // the file as "it", for the caller to put the path in front.
 Program read_context(Buffer file);
 
+// Graphs of any stage, with their pins, in the same container. It is for this version alone, and is never a file.
+Buffer serialize_graphs(std::span<const Graph> graphs);
+std::vector<Graph> read_graphs(Buffer bytes);
+
 // Of a file that read_context() has accepted.
 uint32_t format_version_of(const Buffer& file);
 

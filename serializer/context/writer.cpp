@@ -207,4 +207,14 @@ Buffer serialize(const Program& program) {
   return {file, *file};
 }
 
+Buffer serialize_graphs(std::span<const Graph> graphs) {
+  Program program;
+  for (const Graph& graph : graphs) {
+    Partition all;
+    for (const NodeId id : graph.sorted_nodes()) all.nodes.push_back({id, graph.node(id).cpu_reason});
+    program.entries.push_back({{graph, {all}}});
+  }
+  return serialize(program);
+}
+
 }  // namespace npuc

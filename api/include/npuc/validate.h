@@ -23,7 +23,7 @@ struct SqnrThreshold {
   double db = 0;
 };
 
-/// Each is the command-line flag of the same name.
+/// docs/commands.md describes each as a flag.
 struct ValidateOptions : ModelOptions {
   Precision precision = Precision::kFp16;  ///< Of the quantized model's float tensors on the NPU.
   std::vector<StateLink> state;
@@ -89,7 +89,7 @@ class Validation {
   std::string to_text(bool verbose = false) const;
   std::string to_json() const;
 
-  /// One page, which needs no other file.
+  /// One page, which needs no other file. It also shows the partitions, and each layer's precision.
   std::string to_html() const;
 
   /// Writes that page whole or not at all. A path that a model or the data was read from is refused.

@@ -1,9 +1,13 @@
 // npuc._native: the C++ API as plain values. The package around it is what users see; _native.pyi has the types.
 #include <optional>
 
+#include "api/compiler/html_report.h"
+#include "api/compiler/snapshot.h"
 #include "api/python/native/gil.h"
 #include "api/python/native/options.h"
+#include "api/runtime/internal.h"
 #include "core/support/file_kind.h"
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "npuc/estimate.h"
 #include "npuc/session.h"
@@ -22,6 +26,26 @@ auto without_gil(Work work) {
 
 std::span<const std::byte> span_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+nb::bytes to_bytes(const Buffer& buffer) { return nb::bytes(buffer.data(), buffer.size()); }
+
+// The sections by name, and the files that the page may not replace.
+template <class Result>
+nb::tuple html_parts(const Result& result) {
+  const HtmlReport report = html_report(result);
+  nb::dict sections;
+  for (const auto& [name, html] : report.sections) sections[to_python(name)] = to_python(html);
+  return nb::make_tuple(sections, to_python(report.files_read));
+}
+
+HtmlReport to_html_report(const nb::list& parts) {
+  HtmlReport report;
+  for (const nb::handle part : parts) {
+    for (const auto [name, html] : nb::cast<nb::dict>(part[0])) report.sections[to_string(name)] = to_string(html);
+    for (const nb::handle path : nb::cast<nb::list>(part[1])) report.files_read.push_back(to_string(path));
+  }
+  return report;
 }
 
 nb::object optional_number(const std::optional<double>& number) {
@@ -95,6 +119,10 @@ void bind_runtime(nb::module_& module) {
              return rows(self.state(),
                          [](const StateLink& it) { return nb::make_tuple(to_python(it.output), to_python(it.input)); });
            })
+      .def("onnx_files",
+           [](const CompiledModel& self) {
+             return to_python(foreign_executor_of(self) ? files_of(self) : std::vector<std::string>());
+           })
       .def("target", [](const CompiledModel& self) { return to_python(self.target()); })
       .def("to_text", [](const CompiledModel& self) { return to_python(self.to_text()); })
       .def("to_json", [](const CompiledModel& self) { return to_python(self.to_json()); })
@@ -144,6 +172,18 @@ void bind_compile(nb::module_& module) {
 
   nb::class_<Compilation>(module, "Compilation")
       .def("model", [](const Compilation& self) { return self.model(); })
+      .def("html_parts", &html_parts<Compilation>)
+      .def("snapshot",
+           [](const Compilation& self) {
+             const Snapshot taken = without_gil([&] { return take_snapshot(self); });
+             return nb::make_tuple(to_bytes(taken.context), to_bytes(taken.graphs), to_bytes(taken.settings));
+           })
+      .def_static("restore",
+                  [](const nb::bytes& context, const nb::bytes& graphs, const nb::bytes& settings) {
+                    const Snapshot taken{Buffer::copy_of(span_of(context)), Buffer::copy_of(span_of(graphs)),
+                                         Buffer::copy_of(span_of(settings))};
+                    return without_gil([&] { return restore(taken); });
+                  })
       .def("decisions", [](const Compilation& self) { return decision_rows(self.decisions()); })
       .def("to_text", [](const Compilation& self, bool verbose) { return to_python(self.to_text(verbose)); })
       .def("to_json", [](const Compilation& self) { return to_python(self.to_json()); })
@@ -164,6 +204,7 @@ void bind_compile(nb::module_& module) {
 void bind_device(nb::module_& module) {
   nb::class_<DeviceModel>(module, "DeviceModel")
       .def("compilation", [](const DeviceModel& self) { return self.compilation; })
+      .def("html_parts", &html_parts<DeviceModel>)
       .def("paths", [](const DeviceModel& self) { return to_python(self.paths); })
       .def("cpu_nodes", [](const DeviceModel& self) { return to_python(self.cpu_nodes); })
       .def("unchecked", [](const DeviceModel& self) { return to_python(self.unchecked); })
@@ -180,7 +221,7 @@ void bind_device(nb::module_& module) {
              });
   module.def("estimate", [](const Compilation& compilation) {
     const Estimate found = without_gil([&] { return estimate(compilation); });
-    return nb::make_tuple(to_python(found.to_text()), to_python(found.to_json()));
+    return nb::make_tuple(to_python(found.to_text()), to_python(found.to_json()), html_parts(found));
   });
   module.def("is_device_file", [](nb::handle path) { return is_device_file(to_string(path)); });
   module.def("set_worker_python", [](nb::handle path) { set_worker_python(to_string(path)); });
@@ -189,6 +230,7 @@ void bind_device(nb::module_& module) {
 void bind_quantize(nb::module_& module) {
   nb::class_<Quantization>(module, "Quantization")
       .def("model", [](const Quantization& self) { return without_gil([&] { return self.model(); }); })
+      .def("html_parts", &html_parts<Quantization>)
       .def("decisions", [](const Quantization& self) { return decision_rows(self.decisions()); })
       .def("sqnr_db", [](const Quantization& self) { return optional_number(self.sqnr_db()); })
       .def("meets_target",
@@ -233,8 +275,7 @@ void bind_validate(nb::module_& module) {
       .def("warnings", [](const Validation& self) { return to_python(self.warnings()); })
       .def("to_text", [](const Validation& self, bool verbose) { return to_python(self.to_text(verbose)); })
       .def("to_json", [](const Validation& self) { return to_python(self.to_json()); })
-      .def("to_html", [](const Validation& self) { return to_python(self.to_html()); })
-      .def("save_html", [](const Validation& self, nb::handle path) { self.save_html(to_string(path)); });
+      .def("html_parts", &html_parts<Validation>);
   module.def("validate", [](const SourceModel& exact, nb::handle other, nb::handle given, const nb::dict& keywords) {
     const QuantizedModel quantized = nb::isinstance<CompiledModel>(other)
                                          ? QuantizedModel(nb::cast<const CompiledModel&>(other))
@@ -256,6 +297,10 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_exception);
   module.attr("version") = NPUC_VERSION;
   module.def("is_context", [](const nb::bytes& head) { return is_context_file(span_of(head)); });
+  module.def("spell_options_as_flags", spelled::use_flags);
+  module.def("html_body", [](const nb::list& parts) { return to_python(to_html_report(parts).body()); });
+  module.def("html_page", [](const nb::list& parts) { return to_python(to_html_report(parts).page()); });
+  module.def("save_html", [](const nb::list& parts, nb::handle path) { to_html_report(parts).save(to_string(path)); });
   module.def("printable", [](nb::handle text) { return to_python(printable(to_string(text))); });
   module.def("did_you_mean", [](nb::handle word, const nb::list& choices) {
     std::vector<std::string> names;

@@ -5,16 +5,17 @@ from typing import Any, Unpack
 
 from npuc import _native
 from npuc._data import Data, open_samples
-from npuc._errors import UsageError
+from npuc._errors import Error, UsageError
 from npuc._models import Model, read_source
 from npuc._options import CompileOptions, DeviceOptions, Path
 from npuc._paths import output_path
-from npuc._reports import Decision, Report, to_decisions
+from npuc._progress import ProgressLine
+from npuc._reports import Decision, HtmlParts, PageReport, to_decisions
 
 _native.set_worker_python(sys.executable)
 
 
-class CompileReport(Report):
+class CompileReport(PageReport):
     """What was rewritten, repaired and left on the CPU."""
 
     def __init__(self, native: _native.Compilation, source_path: str | None) -> None:
@@ -34,6 +35,18 @@ class CompileReport(Report):
 
     def to_json(self) -> str:
         return self._native.to_json()
+
+    def _html_parts(self) -> HtmlParts:
+        return self._native.html_parts()
+
+    def __getstate__(self) -> tuple[str, tuple[bytes, bytes, bytes], str | None]:
+        return _native.version, self._native.snapshot(), self._source_path
+
+    def __setstate__(self, state: tuple[str, tuple[bytes, bytes, bytes], str | None]) -> None:
+        version, snapshot, self._source_path = state
+        if version != _native.version:
+            raise Error(f"npuc {version} pickled this, and this is {_native.version}; `save` writes a file that lasts")
+        self._native = _native.Compilation.restore(*snapshot)
 
 
 class Compilation(CompileReport):
@@ -64,16 +77,20 @@ class Compilation(CompileReport):
         Without data, the check takes a few calibration samples, or else seeded input. Needs npuc[qnn].
         """
         file = output_path(path, self._source_path)
-        with open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as given:
-            written = _native.save_for_device(self._native, file, given, {"check": check, **options})
+        with (
+            ProgressLine("in Qualcomm's compiler and simulator", options.get("progress")) as line,
+            open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as given,
+        ):
+            keywords = line.counting({"check": check, **options}, progress="")
+            written = _native.save_for_device(self._native, file, given, keywords)
         return DeviceModel(written, self._source_path)
 
 
-class DeviceModel(Report):
+class DeviceModel(PageReport):
     """A device file that was written, and what the check found. `load` and `validate` run it in the simulator."""
 
     def __init__(self, native: _native.DeviceModel, source_path: str | None) -> None:
-        self._native = native
+        self._text, self._json, self._html = native.to_text(), native.to_json(), native.html_parts()
         self.compilation = Compilation(native.compilation(), source_path)  # with the mends
         self.paths = native.paths()  # one for each graph
         self.path = self.paths[0]
@@ -86,19 +103,23 @@ class DeviceModel(Report):
         self.unchecked = native.unchecked()  # the nodes that the time did not cover
 
     def to_text(self) -> str:
-        return self._native.to_text()
+        return self._text
 
     def to_json(self) -> str:
-        return self._native.to_json()
+        return self._json
+
+    def _html_parts(self) -> HtmlParts:
+        return self._html
 
 
 def compile(model: Model, example_inputs: Any = None, **options: Unpack[CompileOptions]) -> Compilation:
     """Lowers a model, float or quantized, to a context. A torch.nn.Module needs `example_inputs`."""
-    source = read_source(model, example_inputs)
-    return Compilation(_native.compile(source.native, options), source.path)
+    with ProgressLine("compiling"):
+        source = read_source(model, example_inputs)
+        return Compilation(_native.compile(source.native, options), source.path)
 
 
 def check(model: Model, example_inputs: Any = None, **options: Unpack[CompileOptions]) -> CompileReport:
     """Says what `compile` would do."""
-    source = read_source(model, example_inputs)
-    return CompileReport(_native.compile(source.native, options), source.path)
+    compiled = compile(model, example_inputs, **options)
+    return CompileReport(compiled._native, compiled._source_path)

@@ -9,7 +9,8 @@ from npuc._compile import Compilation, compile
 from npuc._errors import UsageError
 from npuc._models import Model
 from npuc._options import CompileOptions
-from npuc._reports import Report
+from npuc._progress import ProgressLine
+from npuc._reports import HtmlParts, PageReport
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,11 @@ class NpuCost:
     uncosted_ops: int  # the cycles leave these out
 
 
-class Estimate(Report):
+class Estimate(PageReport):
     """Qualcomm's estimate for a model, before npuc and after."""
 
-    def __init__(self, text: str, json_text: str) -> None:
-        self._text, self._json = text, json_text
+    def __init__(self, text: str, json_text: str, html: HtmlParts) -> None:
+        self._text, self._json, self._html = text, json_text, html
         found = json.loads(json_text)
         self.target: str = found["target"]
         self.soc: str = found["soc"]  # the target, or else the nearest SoC that has an estimate
@@ -44,6 +45,9 @@ class Estimate(Report):
     def to_json(self) -> str:
         return self._json
 
+    def _html_parts(self) -> HtmlParts:
+        return self._html
+
 
 def estimate(model: Model | Compilation, example_inputs: Any = None, **options: Unpack[CompileOptions]) -> Estimate:
     """Compiles the model, unless that is done, and asks Qualcomm's compiler for its cycles. Needs npuc[qnn]."""
@@ -51,4 +55,5 @@ def estimate(model: Model | Compilation, example_inputs: Any = None, **options: 
         model = compile(model, example_inputs, **options)
     elif options or example_inputs is not None:
         raise UsageError("a Compilation is estimated as it is; give the options to compile")
-    return Estimate(*_native.estimate(model._native))
+    with ProgressLine("estimating in Qualcomm's compiler"):
+        return Estimate(*_native.estimate(model._native))

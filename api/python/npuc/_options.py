@@ -1,4 +1,4 @@
-"""The keywords that the functions take. Each is a command-line flag, and None is its default."""
+"""The keywords that the functions take. docs/commands.md describes each as a flag, and None is its default."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class DeviceOptions(TypedDict, total=False):
     check_seconds: float
     emit_fault: Path
     max_memory: int
-    progress: Progress
+    progress: Progress | Literal[False]
 
 
 class QuantizeOptions(ModelOptions, total=False):
@@ -74,7 +74,7 @@ class QuantizeOptions(ModelOptions, total=False):
     disabled_passes: Names
     dump_ir: Path
     threads: int
-    progress: Progress
+    progress: Progress | Literal[False]
 
 
 class ValidateOptions(ModelOptions, total=False):
@@ -85,4 +85,4 @@ class ValidateOptions(ModelOptions, total=False):
     labels: ArrayLike
     metrics: Mapping[str, Metric]
     threads: int
-    progress: Progress
+    progress: Progress | Literal[False]

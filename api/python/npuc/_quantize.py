@@ -8,10 +8,11 @@ from npuc._errors import UsageError
 from npuc._models import Model, read_source
 from npuc._options import Path, QuantizeOptions
 from npuc._paths import output_path
-from npuc._reports import Decision, Report, to_decisions
+from npuc._progress import ProgressLine
+from npuc._reports import Decision, HtmlParts, PageReport, to_decisions
 
 
-class Quantization(Report):
+class Quantization(PageReport):
     """A Q/DQ model, and the report of how it was made. `compile`, `check` and `validate` take it as it is."""
 
     def __init__(self, native: _native.Quantization, source_path: str | None) -> None:
@@ -43,6 +44,9 @@ class Quantization(Report):
     def to_json(self) -> str:
         return self._native.to_json()
 
+    def _html_parts(self) -> HtmlParts:
+        return self._native.html_parts()
+
     def save(
         self, path: Path | None = None, *, encodings: Path | None = None, encodings_version: str = "2.0.0"
     ) -> None:
@@ -63,6 +67,10 @@ def quantize(
     **options: Unpack[QuantizeOptions],
 ) -> Quantization:
     """Quantizes a float model, calibrating on the data. That may be left out if `encodings` covers every activation."""
-    with open_samples(data, is_read_again=True, native_raw=native_raw, separate_streams=separate_streams) as samples:
+    with (
+        ProgressLine("quantizing", options.get("progress")) as line,
+        open_samples(data, is_read_again=True, native_raw=native_raw, separate_streams=separate_streams) as samples,
+    ):
         source = read_source(model, samples.example_for(model, example_inputs))
-        return Quantization(_native.quantize(source.native, samples, options), source.path)
+        keywords = line.counting(options, progress="samples", trial_progress="trials")
+        return Quantization(_native.quantize(source.native, samples, keywords), source.path)

@@ -5,11 +5,13 @@ import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 from numpy.typing import NDArray
 
 from npuc import _native
+from npuc._carried_files import LoadedFiles, unpack
 from npuc._compile import Compilation, DeviceModel
 from npuc._data import is_array, to_array
 from npuc._errors import Error, UsageError
@@ -55,11 +57,19 @@ class Session(Report):
     """A context made ready to run on this host, by `load`. Any number of threads may run it at once."""
 
     def __init__(self, model: _native.CompiledModel, options: SessionOptions) -> None:
-        self._model = model
+        self._model, self._options = model, options
+        self._files = LoadedFiles(model.onnx_files())
+        self._load_file: Callable[[Path], Session] = partial(load, **options)
+        self._folder: object = None  # that holds the files, after unpickling
         self._native = _native.open_session(model, options)
         inputs, outputs = model.graphs()[0]
         self._input_types = {name: dtype for name, dtype, _ in inputs}
         self._output_names = [name for name, _, _ in outputs]
+
+    def __reduce__(self) -> tuple[Callable[..., Session], tuple[Any, ...]]:
+        if self._files:
+            return load_carried, (self._load_file, self._files.read())
+        return partial(load, **self._options), (self._model.to_bytes(),)
 
     def get_inputs(self) -> list[NodeArg]:
         return node_args([inputs for inputs, _ in self._model.graphs()])
@@ -172,4 +182,13 @@ def load_unchanged(
 ) -> Session:
     """An ONNX file with none of npuc's rewrites: in ONNX Runtime, or with a SoC wholly in Qualcomm's simulator."""
     model = _native.CompiledModel.unchanged(path_text(path), soc, max_seconds, keep_worker)
-    return Session(model, {"max_memory": max_memory})
+    session = Session(model, {"max_memory": max_memory})
+    session._load_file = partial(load_unchanged, soc=soc, max_seconds=max_seconds, max_memory=max_memory)
+    return session
+
+
+def load_carried(load_file: Callable[[Path], Session], files: Mapping[str, bytes]) -> Session:
+    folder, path = unpack(files)
+    session = load_file(path)
+    session._folder = folder
+    return session

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import html
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from npuc._compile import Compilation, DeviceModel
 from npuc._data import Data, open_samples, to_array
 from npuc._errors import UsageError
 from npuc._models import Model, is_module, read_source
-from npuc._options import Path, ValidateOptions
+from npuc._options import ValidateOptions
 from npuc._paths import is_path, path_text
-from npuc._reports import Report
+from npuc._progress import ProgressLine
+from npuc._reports import HtmlParts, PageReport
 from npuc._session import Context, Session, read_context
 
 HEAD_BYTES = 16
@@ -43,58 +45,34 @@ class Blame:
     advice: str
 
 
-class Validation(Report):
+class Validation(PageReport):
     """What quantization cost, and which layers are to blame."""
 
     def __init__(self, native: _native.Validation) -> None:
-        self._native = native
-
-    @property
-    def passed(self) -> bool | None:
-        """None if there was no `min_sqnr`."""
-        return not self.misses if self._native.has_thresholds() else None
-
-    @property
-    def misses(self) -> list[str]:
-        """A sentence for each threshold of `min_sqnr` that was missed."""
-        return self._native.misses()
-
-    @property
-    def outputs(self) -> dict[str, OutputScore]:
-        return {row[0]: OutputScore(*row) for row in self._native.outputs()}
-
-    @property
-    def blame(self) -> list[Blame]:
-        """Worst first."""
-        return [Blame(*row) for row in self._native.blame()]
-
-    @property
-    def suggested_layers(self) -> dict[str, str]:
-        """The `layers` for `quantize` that would mend what is blamed."""
-        return dict(self._native.suggested_layers())
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        """The mean of each of the caller's metrics."""
-        return self._native.metrics()
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._native.warnings()
+        self.misses = native.misses()  # a sentence for each threshold of `min_sqnr` that was missed
+        self.passed = not self.misses if native.has_thresholds() else None
+        self.outputs = {row[0]: OutputScore(*row) for row in native.outputs()}
+        self.blame = [Blame(*row) for row in native.blame()]  # worst first
+        self.suggested_layers = dict(native.suggested_layers())  # the `layers` for `quantize` that would mend those
+        self.metrics = native.metrics()  # the mean of each of the caller's metrics
+        self.warnings = native.warnings()
+        self._texts = {verbose: native.to_text(verbose) for verbose in (False, True)}
+        self._json, self._html = native.to_json(), native.html_parts()
 
     def to_text(self, verbose: bool = False) -> str:
         """What `npuc validate` prints: the verdict and the worst layers, or with `verbose` every layer."""
-        return self._native.to_text(bool(verbose))
+        return self._texts[bool(verbose)]
 
     def to_json(self) -> str:
-        return self._native.to_json()
+        return self._json
 
-    def to_html(self) -> str:
-        return self._native.to_html()
+    def _html_parts(self) -> HtmlParts:
+        return self._html
 
-    def save_html(self, path: Path) -> None:
-        """Writes the report as one page, which needs no other file."""
-        self._native.save_html(path_text(path))
+    def _repr_html_(self) -> str:
+        """The page's script and style stay apart from the notebook's."""
+        frame = 'sandbox="allow-scripts" title="npuc report" style="width: 100%; height: 720px; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
 
 def is_context(model: Any) -> bool:
@@ -124,7 +102,10 @@ def validate(
         options["labels"] = labels.ravel().tolist()
     if isinstance(metrics := options.get("metrics"), Mapping):
         options["metrics"] = dict(metrics)  # The library only borrows the functions.
-    with open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as samples:
+    with (
+        ProgressLine("validating", options.get("progress")) as line,
+        open_samples(data, is_read_again=False, native_raw=native_raw, separate_streams=separate_streams) as samples,
+    ):
         if samples.items is None:
             raise UsageError("validate needs data")
 
@@ -133,4 +114,8 @@ def validate(
 
         other: Any = quantized
         models = read(float_model), read_context(other) if is_context(other) else read(other)
-        return Validation(_native.validate(*models, samples, options))
+        report = Validation(_native.validate(*models, samples, line.counting(options, progress="samples")))
+    if isinstance(quantized, DeviceModel):  # The file alone does not tell its partitions or its check.
+        sections, files = quantized._html_parts()
+        report._html = sections | report._html[0], files + report._html[1]
+    return report
