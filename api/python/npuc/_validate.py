@@ -49,15 +49,45 @@ class Validation(PageReport):
     """What quantization cost, and which layers are to blame."""
 
     def __init__(self, native: _native.Validation) -> None:
-        self.misses = native.misses()  # a sentence for each threshold of `min_sqnr` that was missed
-        self.passed = not self.misses if native.has_thresholds() else None
-        self.outputs = {row[0]: OutputScore(*row) for row in native.outputs()}
-        self.blame = [Blame(*row) for row in native.blame()]  # worst first
-        self.suggested_layers = dict(native.suggested_layers())  # the `layers` for `quantize` that would mend those
-        self.metrics = native.metrics()  # the mean of each of the caller's metrics
-        self.warnings = native.warnings()
+        # Plain values, so that a worker can return the report.
+        self._misses, self._has_thresholds = native.misses(), native.has_thresholds()
+        self._outputs, self._blame = native.outputs(), native.blame()
+        self._layers, self._metrics, self._warnings = native.suggested_layers(), native.metrics(), native.warnings()
         self._texts = {verbose: native.to_text(verbose) for verbose in (False, True)}
         self._json, self._html = native.to_json(), native.html_parts()
+
+    @property
+    def passed(self) -> bool | None:
+        """None if there was no `min_sqnr`."""
+        return not self._misses if self._has_thresholds else None
+
+    @property
+    def misses(self) -> list[str]:
+        """A sentence for each threshold of `min_sqnr` that was missed."""
+        return list(self._misses)
+
+    @property
+    def outputs(self) -> dict[str, OutputScore]:
+        return {row[0]: OutputScore(*row) for row in self._outputs}
+
+    @property
+    def blame(self) -> list[Blame]:
+        """Worst first."""
+        return [Blame(*row) for row in self._blame]
+
+    @property
+    def suggested_layers(self) -> dict[str, str]:
+        """The `layers` for `quantize` that would mend what is blamed."""
+        return dict(self._layers)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The mean of each of the caller's metrics."""
+        return dict(self._metrics)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings)
 
     def to_text(self, verbose: bool = False) -> str:
         """What `npuc validate` prints: the verdict and the worst layers, or with `verbose` every layer."""
