@@ -1,4 +1,4 @@
-"""Prints the table of docs/npu-speed.md: Qualcomm's cycle estimate for each model, before npuc and after.
+"""Prints the table of cycles in docs/measurements.md: Qualcomm's cycle estimate for each model, before npuc and after.
 
 usage: python -m bench.npu_speed MODELS [PATTERN ...] [--tune]
 MODELS is a folder that bench.models.make wrote; patterns are globs over NAME/SCHEME. Needs onnxruntime-qnn.

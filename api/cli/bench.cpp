@@ -40,10 +40,10 @@ Command bench_command() {
   const auto arguments = std::make_shared<Arguments>();
   Command command{
       .name = "bench",
-      .summary = "Time a context binary on this host. That says nothing of its speed on a device.",
+      .summary = "Time a .npuc file on this host. That says nothing of its speed on a device.",
       .examples = {"npuc bench model.npuc --threads 1", "npuc bench model.npuc --input inputs.npz --profile"},
       .run = [arguments] { return time_model(*arguments); }};
-  command.argument("CONTEXT", arguments->context, "A context binary.");
+  command.argument("COMPILED", arguments->context, "A .npuc file.");
   add_data_options(command, "--input", arguments->data, "Time the first of these samples, rather than random values");
   command.count("--runs", arguments->bench.runs, 1, "Timed runs. The default is 20.");
   command.flag("--profile", arguments->bench.profile, "Also time each op.");

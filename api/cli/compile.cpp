@@ -126,7 +126,7 @@ int run(const Arguments& arguments) {
 // What `compile`, `check` and `estimate` share.
 void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments) {
   CompileOptions& options = arguments->options;
-  command.argument("MODEL", arguments->model, "An ONNX model, float or quantized.");
+  command.argument("MODEL", arguments->model, "An ONNX model or a PyTorch .pt2, float or quantized.");
   add_model_options(command, options);
   command.flag("--strict", options.strict, "Refuse the model if any op would run on the CPU.");
   command.flag("--quantize-io", options.quantize_io, "Inputs and outputs are the quantized integers, not floats.");
@@ -151,13 +151,14 @@ Command compile_command() {
   const auto arguments = std::make_shared<Arguments>();
   Command command{
       .name = "compile",
-      .summary = "Lower an ONNX model to a context binary, and say what was rewritten, repaired and left on the CPU.",
+      .summary =
+          "Compile a model to a device file or a .npuc file, and say what was rewritten, repaired and left on the CPU.",
       .examples = {"npuc compile model.onnx -o model.npuc",
                    "npuc compile model.onnx -o model.npuc --target SM8650 --dim batch=1 --emit-onnx legal.onnx",
                    "npuc compile float.onnx -o model.npuc --calibration samples.npz --scheme 16a8w",
                    "npuc compile float.onnx --calibration samples.npz --target SM8650 --emit-device device.onnx"}};
   arguments->must_write = true;
-  command.option("-o,--output", "FILE", arguments->paths.context, "The context binary to write.");
+  command.option("-o,--output", "FILE", arguments->paths.context, "The .npuc file to write, which runs on this host.");
   command.option("--emit-onnx", "FILE", arguments->paths.onnx,
                  "Also write the legal model as ONNX, for Qualcomm's tools.");
   command.option("--emit-rest", "FILE", arguments->paths.rest, "Also write what --from and --to cut off, as ONNX.");

@@ -18,7 +18,7 @@ void DeviceArguments::require_consistent() const {
 
 void add_device_options(Command& command, DeviceArguments& arguments) {
   command.option("--emit-device", "FILE", arguments.path,
-                 "Also write the file for the SoC of --target, checked in Qualcomm's simulator and mended.");
+                 "Write the device file for the SoC of --target, checked in Qualcomm's simulator and mended.");
   command.option("--data", "[NAME=]PATH", arguments.data.paths,
                  "Check on these samples, rather than on calibration samples or seeded input. Repeatable.");
   command.options.back().take = [&data = arguments.data](const std::string& path) {
@@ -27,7 +27,7 @@ void add_device_options(Command& command, DeviceArguments& arguments) {
   command.flag("--no-check", arguments.skips_check, "Write the device file without simulating it.");
   command.count("--check-seconds", arguments.check_seconds, 1, "Processor time for the check. The default is 300.");
   command.option("--emit-fault", "DIR", arguments.fault_folder,
-                 "Write each stretch that the check finds wrong as a small ONNX file, with its inputs.");
+                 "Write the ops of each fault that the check finds as a small ONNX file, with its inputs.");
 }
 
 DeviceModel write_for_device(const Compilation& compilation, const DeviceArguments& arguments, DeviceOptions options) {

@@ -13,9 +13,9 @@ Command inspect_command() {
   };
   const auto arguments = std::make_shared<Arguments>();
   Command command{.name = "inspect",
-                  .summary = "Show what a context binary holds: its edges, partitions, ops and sizes.",
+                  .summary = "Show what a .npuc file holds: its inputs, outputs, partitions, ops and sizes.",
                   .examples = {"npuc inspect model.npuc", "npuc inspect model.npuc --json"}};
-  command.argument("CONTEXT", arguments->context, "A context binary.");
+  command.argument("COMPILED", arguments->context, "A .npuc file.");
   command.flag("--json", arguments->json, "Print every tensor and op as JSON.");
   command.run = [arguments] {
     const CompiledModel model = CompiledModel::load(arguments->context);

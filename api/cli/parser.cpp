@@ -48,8 +48,9 @@ void refuse_unknown_words(const CLI::App& app) {
 }  // namespace
 
 int dispatch(const std::vector<Command>& commands, int argc, const char* const* argv) {
-  CLI::App program("Lowers ONNX models for Qualcomm's HTP, runs them on the host, and shows what quantization costs.",
-                   "npuc");
+  CLI::App program(
+      "Turns ONNX and PyTorch models into files for Qualcomm's HTP NPU, quantized and checked in its simulator.",
+      "npuc");
   program.allow_extras()->require_subcommand(0, 1)->set_version_flag("--version", "npuc " NPUC_VERSION);
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   for (const Command& command : commands) add_command(program, command);

@@ -80,11 +80,11 @@ int run(const Arguments& arguments) {
 Command run_command() {
   const auto arguments = std::make_shared<Arguments>();
   Command command{.name = "run",
-                  .summary = "Run a context binary on this host, or a device file in Qualcomm's simulator.",
+                  .summary = "Run a .npuc file on this host, or a device file in Qualcomm's simulator.",
                   .examples = {"npuc run model.npuc --input inputs.npz -o outputs.npz",
                                "npuc run model.npuc --input audio=hops.npy --state h_out=h -o outputs.npz"},
                   .run = [arguments] { return run(*arguments); }};
-  command.argument("CONTEXT", arguments->context, "A context binary, or a device file.");
+  command.argument("COMPILED", arguments->context, "A .npuc file, or a device file.");
   add_data_options(command, "--input", arguments->data, "The samples");
   command
       .option("-o,--output", "FILE", arguments->output,

@@ -87,7 +87,7 @@ Command validate_command() {
                   .run = [arguments] { return run(*arguments); }};
   command.argument("FLOAT", arguments->float_model, "The float ONNX model.");
   command.argument("QUANTIZED", arguments->quantized,
-                   "A context binary, a device file, a Q/DQ model, or the float model again.");
+                   "A .npuc file, a device file, a Q/DQ model, or the float model again.");
   add_data_options(command, "--data", arguments->data, "The samples").required();
   command.option("--labels", "FILE", arguments->labels,
                  "The right classes, as .npy or one a line, to measure accuracy.");

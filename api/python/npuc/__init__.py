@@ -1,4 +1,4 @@
-"""Lowers ONNX and PyTorch models for Qualcomm's HTP, runs them on the host, and shows what quantization costs."""
+"""Turns ONNX and PyTorch models into files for Qualcomm's HTP NPU, quantized and checked in its simulator."""
 
 from npuc._compile import Compilation, CompileReport, DeviceModel, check, compile
 from npuc._errors import Error, UsageError
