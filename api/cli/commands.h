@@ -9,6 +9,7 @@ Command compile_command();
 Command check_command();
 Command estimate_command();
 Command quantize_command();
+Command delegate_command();
 Command run_command();
 Command validate_command();
 Command inspect_command();

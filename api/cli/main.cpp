@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
             check_command(),
             estimate_command(),
             quantize_command(),
+            delegate_command(),
             run_command(),
             validate_command(),
             inspect_command(),

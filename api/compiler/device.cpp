@@ -72,6 +72,7 @@ class DeviceWriter {
       write_device_file(std::move(checked[0]), files, result_.paths.emplace_back(path));
     } else {
       result_.paths = write_shared_device_files(compile_together(), files, path);
+      if (!options_.emit_unshared.empty()) write_unshared(std::move(checked), files);
     }
     files.commit();
     return std::move(result_);
@@ -144,6 +145,15 @@ class DeviceWriter {
     } catch (const WorkerFailure& failure) {
       fail("each graph compiles alone, but with shared weights Qualcomm's compiler {}", failure.what());
     }
+  }
+
+  void write_unshared(std::vector<DeviceFile> checked, OutputFiles& files) const {
+    const std::filesystem::path folder = options_.emit_unshared;
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) fail("cannot make the folder {}: {}", quote(folder.string()), error.message());
+    for (size_t i = 0; i < checked.size(); ++i)
+      write_device_file(std::move(checked[i]), files, folder / std::filesystem::path(result_.paths[i]).filename());
   }
 
   // At once, since it is wanted most when no device file is written.

@@ -145,6 +145,30 @@ std::vector<Tensor> OnnxRuntime::run(const Graph& ports, std::span<const Tensor>
   return outputs;
 }
 
+std::vector<Tensor> OnnxRuntime::run(const std::map<std::string, Tensor>& inputs,
+                                     const std::vector<std::string>& outputs, double seconds) {
+  nlohmann::json request = {{"do", "run"}, {"inputs", nlohmann::json::array()}, {"outputs", outputs}};
+  std::vector<Tensor> tensors;
+  for (const auto& [name, tensor] : inputs) {
+    request["inputs"].push_back({name, name_of(tensor.type.dtype), tensor.type.shape});
+    tensors.push_back(tensor);
+  }
+  const nlohmann::json given = ask({std::move(request)}, seconds, tensors).fields["outputs"];
+
+  std::vector<Tensor> results;
+  const std::span<const std::string_view> names = enum_names(DataType{});
+  for (const nlohmann::json& found : given) {
+    const auto name = std::ranges::find(names, found[0].get<std::string>());
+    require(name != names.end(), "the output {} is not an array of numbers", quote(outputs[results.size()]));
+    const TensorType type{static_cast<DataType>(name - names.begin()), found[1].get<Shape>()};
+    MutableBuffer data(type.bytes());
+    process_.receive({data.data(), data.size()});
+    results.push_back({type, std::move(data).freeze()});
+  }
+  is_usable_ = true;
+  return results;
+}
+
 OnnxExecutor::OnnxExecutor(std::string path, Graph ports, const Options& options)
     : path_(std::filesystem::absolute(path)), ports_(std::move(ports)), options_(options) {
   try {

@@ -60,6 +60,10 @@ class OnnxRuntime {
   // `ports` has the names and types; its nodes do not matter.
   std::vector<Tensor> run(const Graph& ports, std::span<const Tensor> inputs, double seconds);
 
+  // For a model whose shapes are open.
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs, const std::vector<std::string>& outputs,
+                          double seconds);
+
  private:
   struct Message;
 

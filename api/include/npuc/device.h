@@ -30,6 +30,10 @@ struct DeviceOptions {
 
   /// Gets the seconds that have passed, and 0.
   ProgressCallback progress;
+
+  /// The simulator cannot load a binary that several graphs share. This folder then gets each graph as a device file
+  /// of its own, under the same name, as it was checked.
+  std::string emit_unshared;
 };
 
 /// A device file that was written, and what the check found.

@@ -4,6 +4,7 @@
 #include "api/compiler/html_report.h"
 #include "api/compiler/snapshot.h"
 #include "api/python/native/gil.h"
+#include "api/python/native/open_shapes.h"
 #include "api/python/native/options.h"
 #include "api/runtime/internal.h"
 #include "core/support/file_kind.h"
@@ -298,6 +299,7 @@ NB_MODULE(_native, module) {
   module.attr("version") = NPUC_VERSION;
   module.def("is_context", [](const nb::bytes& head) { return is_context_file(span_of(head)); });
   module.def("spell_options_as_flags", spelled::use_flags);
+  module.def("spelled_option", [](nb::handle keyword) { return to_python(spelled::option(to_string(keyword))); });
   module.def("html_body", [](const nb::list& parts) { return to_python(to_html_report(parts).body()); });
   module.def("html_page", [](const nb::list& parts) { return to_python(to_html_report(parts).page()); });
   module.def("save_html", [](const nb::list& parts, nb::handle path) { to_html_report(parts).save(to_string(path)); });
@@ -312,4 +314,5 @@ NB_MODULE(_native, module) {
   bind_device(module);
   bind_quantize(module);
   bind_validate(module);
+  bind_open_shapes(module);
 }

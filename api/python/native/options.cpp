@@ -245,6 +245,7 @@ DeviceOptions device_options(const nb::dict& keywords) {
   given.read("check", options.check);
   given.read("check_seconds", options.check_seconds);
   given.read("emit_fault", options.emit_fault);
+  given.read("emit_unshared", options.emit_unshared);
   given.read("max_memory", options.max_memory);
   given.read("progress", options.progress);
   given.refuse_others();

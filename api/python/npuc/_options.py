@@ -53,6 +53,7 @@ class CompileOptions(ModelOptions, total=False):
 class DeviceOptions(TypedDict, total=False):
     check_seconds: float
     emit_fault: Path
+    emit_unshared: Path
     max_memory: int
     progress: Progress | Literal[False]
 

@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import copy
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack, overload
 
 from numpy.typing import NDArray
 
@@ -15,6 +16,7 @@ from npuc._carried_files import LoadedFiles, unpack
 from npuc._compile import Compilation, DeviceModel
 from npuc._data import is_array, to_array
 from npuc._errors import Error, UsageError
+from npuc._folder import load_folder
 from npuc._models import Bytes
 from npuc._options import Arrays, Path, SessionOptions
 from npuc._paths import is_path, path_text
@@ -172,8 +174,14 @@ def read_context(context: Context) -> _native.CompiledModel:
     raise UsageError(f"a context is a path, bytes or what npuc.compile returns, not {type(context).__name__}")
 
 
-def load(context: Context, **options: Unpack[SessionOptions]) -> Session:
-    """Makes a context or a device file ready to run, in place of an onnxruntime.InferenceSession."""
+@overload
+def load(context: Bytes | Compilation | DeviceModel | Session, **options: Unpack[SessionOptions]) -> Session: ...
+@overload
+def load(context: Path, **options: Unpack[SessionOptions]) -> Session | Any: ...
+def load(context: Context, **options: Unpack[SessionOptions]) -> Session | Any:
+    """Makes a context, a device file or a folder ready to run, in place of an onnxruntime.InferenceSession."""
+    if is_path(context) and os.path.isdir(path_text(context)):
+        return load_folder(context, options)
     return Session(read_context(context), options)
 
 
