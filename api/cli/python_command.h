@@ -16,7 +16,7 @@ namespace npuc::cli {
 void add_keywords(nlohmann::json& keywords, const ModelOptions& options);
 void add_keywords(nlohmann::json& keywords, const CompileOptions& options);
 void add_keywords(nlohmann::json& keywords, const QuantizeOptions& options);
-void add_keywords(nlohmann::json& keywords, const DataFiles& files);          // How to read them, without the paths.
+void add_keywords(nlohmann::json& keywords, const DataFiles& files);         // How to read them, without the paths.
 void add_keywords(nlohmann::json& keywords, const DeviceArguments& device);  // Those of save_for_device.
 
 // Replaces this process with a Python that calls main(request) of the module. What that returns is the exit status.

@@ -24,7 +24,8 @@ std::vector<std::string> to_strings(const nb::list& texts) {
 nb::list find_data_files(const nb::list& paths, const nb::list& inputs, const nb::list& state) {
   std::vector<NamedType> ports;
   const std::vector<std::string> fed_back = to_strings(state);
-  for (const std::string& name : to_strings(inputs)) ports.push_back({name, {}, std::ranges::count(fed_back, name) > 0});
+  for (const std::string& name : to_strings(inputs))
+    ports.push_back({name, {}, std::ranges::count(fed_back, name) > 0});
   nb::list items;
   for (const arrays::FileSet& set : arrays::find_file_sets(to_strings(paths), ports).sets) {
     nb::list files;

@@ -1,6 +1,10 @@
 """Turns ONNX and PyTorch models into files for Qualcomm's HTP NPU, quantized and checked in its simulator."""
 
+from npuc._application.application import Application
+from npuc._application.report import RegionReport
+from npuc._application.save import DeviceFolder
 from npuc._compile import Compilation, CompileReport, DeviceModel, check, compile
+from npuc._delegate import delegate
 from npuc._errors import Error, UsageError
 from npuc._estimate import Estimate, NpuCost, estimate
 from npuc._native import version as __version__
@@ -11,10 +15,12 @@ from npuc._torch import from_torch
 from npuc._validate import Blame, OutputScore, Validation, validate
 
 __all__ = [
+    "Application",
     "Blame",
     "Compilation",
     "CompileReport",
     "Decision",
+    "DeviceFolder",
     "DeviceModel",
     "Error",
     "Estimate",
@@ -22,6 +28,7 @@ __all__ = [
     "NpuCost",
     "OutputScore",
     "Quantization",
+    "RegionReport",
     "Session",
     "Stream",
     "UsageError",
@@ -29,6 +36,7 @@ __all__ = [
     "__version__",
     "check",
     "compile",
+    "delegate",
     "estimate",
     "from_torch",
     "load",

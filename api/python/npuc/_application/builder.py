@@ -1,0 +1,247 @@
+"""From planned regions to an application: confirms each, quantizes it, and measures the whole."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from npuc._application.calibrate import Compiled, calibration_pieces, compile_region, needs_quantizing
+from npuc._application.confirm import confirm
+from npuc._application.exact import SELECTORS
+from npuc._application.graph import Node, is_random, subgraphs_of
+from npuc._application.options import Settings
+from npuc._application.partition import Partition
+from npuc._application.plan import Plan
+from npuc._application.region import DATA_DEPENDENT, Region
+from npuc._application.rehearsal import PlainStage, Rehearsal, RunStage, descendants, worst_sqnr
+from npuc._application.report import Reason, RegionReport
+from npuc._application.samples import evenly
+from npuc._application.steps import Step, plain_model, region_step
+from npuc._application.trace import Trace
+from npuc._application.work import Work
+from npuc._drivers.run_application import Values, fitting_lengths, run_region
+from npuc._errors import Error, UsageError
+from npuc._options import Arrays
+from npuc._progress import ProgressLine
+from npuc._session import load
+
+DEFAULT_GOAL_DB = 30
+MOST_DB_ADDED = 20  # To a region's goal. 16 bits give little more.
+SHORTFALL_DB = 2  # That is worth a second search, unless the user set the goal.
+MOST_BYTES_KEPT = 2**31
+WORK_TO_SCORE = 1e11  # Multiply-adds.
+
+
+@dataclass
+class Stage:
+    name: str
+    nodes: list[Node]
+    plain: PlainStage
+    plan: Plan | None = None  # None on the CPU.
+    compiled: Compiled | None = None
+    sqnr_db: float | None = None
+    cpu_ops: dict[str, str] = field(default_factory=dict)  # Nodes of a region that its device file leaves to the CPU.
+
+    def step(self) -> Step:
+        step: Step = {"kind": "cpu", "model": f"{self.name}.float.onnx", "reads": self.plain.reads}
+        step["writes"] = self.plain.writes
+        if (plan := self.plan) is not None:
+            step |= region_step(plan.region, plan.sizes, plan.padded.masks)
+            step["models"] = [f"{self.name}{f'.{i}' if i else ''}.onnx" for i in range(len(plan.sizes.sizes) or 1)]
+            step["model"] = None if plan.always_fits else step["model"]
+        return step
+
+
+class Builder:
+    def __init__(self, trace: Trace, work: Work, settings: Settings) -> None:
+        self.trace, self.work, self.settings = trace, work, settings
+        self.all_work = sum(map(sum, work.values()))
+        self.stages: list[Stage] = []
+        self.sqnr_db: float | None = None
+
+    def build(self, partition: Partition, plans: dict[Region, Plan], samples: Sequence[Arrays]) -> None:
+        self.reasons = dict(partition.reasons)
+        self.add_stages(partition, plans)
+        with ProgressLine("running the stages in float", self.settings.progress):
+            self.rehearsal = Rehearsal([stage.plain for stage in self.stages], self.affordable(samples))
+            for stage in self.stages:
+                self.confirm(stage)
+        kept = self.rehearsal.samples
+        self.scored = evenly(kept, max(2, int(WORK_TO_SCORE * len(samples) / max(self.all_work, 1))))
+        goals = self.goals()
+        self.compile_all(goals)
+        slack = 0 if self.settings.target_sqnr is not None else SHORTFALL_DB
+        if self.sqnr_db is not None and self.goal - self.sqnr_db > slack:
+            raised = self.goal - self.sqnr_db + 1
+            met = {i: goal for i, goal in goals.items() if goal is not None and self.has_met(self.stages[i], goal)}
+            self.compile_all({index: goal + raised for index, goal in met.items()})
+
+    @property
+    def goal(self) -> float:
+        return DEFAULT_GOAL_DB if self.settings.target_sqnr is None else self.settings.target_sqnr
+
+    def add_stages(self, partition: Partition, plans: dict[Region, Plan]) -> None:
+        trace, graph = self.trace, self.trace.graph
+        groups = [stage.nodes if isinstance(stage, Region) else stage for stage in partition.stages]
+        copied = [name for name in graph.outputs if name in trace.constants or graph.producer.get(name) in trace.copied]
+        wanted = {
+            *graph.outputs,
+            *(need for n in copied if n in graph.producer for need in trace.needs(graph.producer[n])),
+        }
+        written: list[list[str]] = []
+        for nodes in reversed(groups):
+            written.insert(0, [name for node in nodes for name in node.outputs if name in wanted])
+            wanted.update(name for node in nodes for name in trace.needs(node))
+        written[-1] += copied
+        for part, nodes, outputs in zip(partition.stages, groups, written, strict=True):
+            if outputs:
+                follows_region = any(stage.plan for stage in self.stages)
+                plain = PlainStage(plain_model(trace, nodes, outputs), self.settings.threads, follows_region)
+                plan = plans[part] if isinstance(part, Region) else None
+                self.stages.append(Stage(f"region-{len(self.stages) + 1}", nodes, plain, plan))
+
+    def affordable(self, samples: Sequence[Arrays]) -> list[Arrays]:
+        """What passes between the stages is kept for each sample, so there may be room for only some."""
+        names = [name for stage in self.stages for name in stage.plain.writes if self.trace.is_tensor(name)]
+        size = sum(self.trace.elements(name) * self.trace.dtype(name).itemsize for name in names)
+        return evenly(samples, max(2, int(MOST_BYTES_KEPT / max(size, 1))))
+
+    def leave_on_cpu(self, stage: Stage, reason: str) -> None:
+        stage.plan = stage.compiled = stage.sqnr_db = None
+        self.reasons |= dict.fromkeys(stage.nodes, reason)
+
+    def confirm(self, stage: Stage) -> None:
+        if stage.plan is not None:
+            plain, samples = stage.plain, self.rehearsal.samples
+            if (fault := confirm(stage.plan, plain.session, plain.reads, samples, self.settings.threads)) is not None:
+                self.leave_on_cpu(stage, f"is in a region that could not be confirmed in float: {fault}")
+
+    def judged_outputs(self, stages: Sequence[Stage]) -> list[str]:
+        reached, jumpy = descendants(self.trace, (node for stage in stages for node in stage.nodes))
+        return [name for name in self.trace.graph.outputs if name in reached - jumpy and self.trace.is_float(name)]
+
+    def float_results(self, stage: Stage) -> list[str]:
+        return [name for name in stage.plain.writes if self.trace.is_float(name)]
+
+    def goals(self) -> dict[int, float | None]:
+        """The regions share the noise that the outputs may have. One whose errors grow on the way gets a higher goal."""
+        plans = {index: stage.plan for index, stage in enumerate(self.stages) if stage.plan is not None}
+        goals: dict[int, float | None] = dict.fromkeys(plans)
+        searched = [
+            index for index in plans if self.settings.has_goal and needs_quantizing(plans[index], self.settings)
+        ]
+        reaching = {index: outputs for index in searched if (outputs := self.judged_outputs([self.stages[index]]))}
+        for index in searched:
+            goals[index] = self.settings.target_sqnr
+        for index, outputs in reaching.items():
+            written = self.float_results(self.stages[index])
+            gain = (
+                0.0
+                if set(outputs) <= set(written)
+                else self.rehearsal.gain_db(index, written, outputs, self.scored[:2])
+            )
+            added = min(max(gain, 0) + 10 * math.log10(len(reaching)), MOST_DB_ADDED)
+            goals[index] = round(self.goal + added, 1) if added >= 0.5 else goals[index]
+        return goals
+
+    def has_met(self, stage: Stage, goal: float) -> bool:
+        """A region that missed its goal would miss a higher one."""
+        return stage.compiled is not None and bool(json.loads(stage.compiled.quantization_json).get("meets_target"))
+
+    def compile_all(self, goals: dict[int, float | None] | dict[int, float]) -> None:
+        if not goals:
+            return
+        for index, goal in goals.items():
+            with ProgressLine(f"compiling {self.stages[index].name}", self.settings.progress):
+                self.compile(self.stages[index], goal)
+        running = {index: self.on_host(stage) for index, stage in enumerate(self.stages) if stage.compiled}
+        for index in running.keys() & goals.keys():
+            stage, found = self.stages[index], [running[index](values) for values in self.scored]
+            stage.sqnr_db = worst_sqnr(self.float_results(stage), self.scored, found)
+        outputs = self.judged_outputs([self.stages[index] for index in running])
+        self.sqnr_db = (
+            worst_sqnr(outputs, self.scored, self.rehearsal.with_stages(running, self.scored)) if outputs else None
+        )
+
+    def compile(self, stage: Stage, goal: float | None) -> None:
+        assert stage.plan is not None
+        samples = self.rehearsal.samples
+        work = sum(sum(self.work.get(node, ())) for node in stage.nodes) * len(samples) / self.trace.samples
+        try:
+            data = calibration_pieces(stage.plan, stage.step(), samples, work)
+            stage.compiled = compile_region(stage.plan, stage.name, data, self.settings, goal)
+        except Error as error:
+            if isinstance(error, UsageError) or self.settings.is_strict or "encodings" in self.settings.quantize:
+                raise
+            self.leave_on_cpu(stage, f"is in a region that npuc could not compile: {str(error).splitlines()[0]}")
+            return
+        fallbacks = [decision for decision in stage.compiled.compilation.decisions if decision.kind == "fallback"]
+        stage.cpu_ops = {name: decision.message for decision in fallbacks for name in decision.sources}
+        heavy = [node.name for node in stage.nodes if node in self.work]
+        if all(name in stage.cpu_ops for name in heavy):
+            self.leave_on_cpu(stage, f"is in a region whose layers the NPU cannot run: {stage.cpu_ops[heavy[0]]}")
+
+    def on_host(self, stage: Stage) -> RunStage:
+        """With the NPU's floats in fp16, as `quantize` scores them."""
+        assert stage.compiled is not None
+        step, session = stage.step(), load(stage.compiled.compilation, precision="fp16", threads=self.settings.threads)
+
+        def run(values: Values) -> Values:
+            lengths = fitting_lengths(step, values)
+            return stage.plain(values) if lengths is None else run_region(step, values, lengths, lambda model: session)
+
+        return run
+
+    # The report
+
+    def share_of(self, nodes: Sequence[Node], runs: Sequence[int] | None = None) -> float:
+        runs = range(self.trace.samples) if runs is None else runs
+        return sum(self.work[node][run] for node in nodes if node in self.work for run in runs) / max(self.all_work, 1)
+
+    def reason_for(self, node: Node) -> str | None:
+        if is_random(node.proto):
+            return "is random"
+        if subgraphs_of(node.proto):
+            return "is control flow"
+        return DATA_DEPENDENT if node.op in SELECTORS and node not in self.reasons else self.reasons.get(node)
+
+    def reasons_of(self, stage: Stage) -> list[Reason]:
+        groups: dict[str, list[Node]] = defaultdict(list)
+        for node in stage.nodes:
+            if stage.plan is None and (reason := self.reason_for(node)) is not None:
+                groups[reason].append(node)
+            elif stage.plan is not None and node.name in stage.cpu_ops:
+                groups[f"stays on the CPU: {stage.cpu_ops[node.name]}"].append(node)
+        reasons = []
+        for text, nodes in groups.items():
+            nodes.sort(key=lambda node: -sum(self.work.get(node, ())))
+            reasons.append(Reason(text, [node.name for node in nodes], nodes[0].proto.op_type, self.share_of(nodes)))
+        return sorted(reasons, key=lambda reason: -reason.share)
+
+    def report_of(self, stage: Stage) -> RegionReport:
+        fields: dict[str, Any] = {"kind": "cpu"}
+        if (plan := stage.plan) is not None and (compiled := stage.compiled) is not None:
+            runs = range(self.trace.samples)
+            lengths = plan.region.traced_lengths
+            fitting = [run for run in runs if plan.region.kind != "buckets" or lengths[run] <= plan.sizes.sizes[-1]]
+            warnings = [
+                each for each in (*compiled.decisions, *compiled.compilation.decisions) if each.kind == "warning"
+            ]
+            fields = {
+                "kind": plan.region.kind,
+                "npu_share": self.share_of([node for node in stage.nodes if node.name not in stage.cpu_ops], fitting),
+                "sizes": list(plan.sizes.sizes),
+                "overlap": plan.sizes.sizes[0] - plan.sizes.hop if plan.sizes.hop else 0,
+                "length_of": plan.region.reference and plan.region.reference[0],
+                "always_fits": plan.always_fits,
+                "scheme": compiled.scheme,
+                "sqnr_db": stage.sqnr_db,
+                # The quantizer warns of an input that is the same in every sample, as a mask often is.
+                "warnings": list(dict.fromkeys(str(each) for each in warnings if each.topic != "data")),
+            }
+        names, ports = [node.name for node in stage.nodes], (stage.plain.reads, stage.plain.writes)
+        return RegionReport(stage.name, names, *ports, self.share_of(stage.nodes), self.reasons_of(stage), **fields)
