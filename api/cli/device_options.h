@@ -15,7 +15,7 @@ struct DeviceArguments {
   int check_seconds = 0;
   std::string fault_folder;
 
-  // Refuses the others without a path.
+  // Refuses the options of the check without --emit-device.
   void require_consistent() const;
 };
 

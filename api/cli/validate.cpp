@@ -60,7 +60,7 @@ int run(const Arguments& arguments) {
   return validation.passed() ? 0 : 1;
 }
 
-// A figure for every output goes first, so that one for a named output counts wherever it stands.
+// The last match counts. So a threshold for all outputs is put first, and one for a named output always overrides it.
 void take_threshold(const std::string& text, std::vector<SqnrThreshold>& thresholds) {
   const size_t equals = text.rfind('=');
   const bool is_named = equals != std::string::npos;

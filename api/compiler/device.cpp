@@ -24,7 +24,7 @@ using State = CompilationAccess::State;
 
 bool uses_npu(const Entry& entry) { return count_contexts(entry.shipped) > 0; }
 
-// In the types and layouts that the compiled edges have. None fit a model that was cut again after it was quantized.
+// The samples that calibrated, converted for the compiled inputs. There are none if the model was cut after that.
 std::vector<Sample> calibration_samples(const State& state, size_t entry) {
   const SourceAccess::State::Held* held = find_held(state.source, state.variants[entry]);
   if (held == nullptr) return {};
@@ -131,7 +131,8 @@ class DeviceWriter {
     result_.samples += checked.samples;
     result_.repeated_ops += checked.repeated_ops;
     std::ranges::copy(checked.unchecked, std::back_inserter(result_.unchecked));
-    result_.sqnr_db = is_first ? checked.sqnr_db : std::min(result_.sqnr_db, checked.sqnr_db);  // None is the least.
+    result_.sqnr_db =
+        is_first ? checked.sqnr_db : std::min(result_.sqnr_db, checked.sqnr_db);  // No figure if any graph has none.
   }
 
   // The simulator cannot load a binary that graphs share, so each has been checked in a file of its own.
@@ -156,7 +157,7 @@ class DeviceWriter {
       write_device_file(std::move(checked[i]), files, folder / std::filesystem::path(result_.paths[i]).filename());
   }
 
-  // At once, since it is wanted most when no device file is written.
+  // Commits its own files, since a fault's files matter most when no device file is written.
   void write_fault(const device::Trial& trial) {
     if (options_.emit_fault.empty()) return;
     std::error_code error;

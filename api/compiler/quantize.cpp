@@ -83,7 +83,7 @@ calibrate::QuantizerOptions quantizer_options(const SourceModel& source, const Q
   return result;
 }
 
-// Names only what is not in use already.
+// The advice never names an option that is already in use.
 std::string advice_for(const calibrate::Score& score, const calibrate::QuantizerOptions& settings) {
   constexpr double kGapDb = 3;
   if (settings.encodings)

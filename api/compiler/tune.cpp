@@ -68,7 +68,7 @@ class Tuner {
     }
   }
 
-  // Work that moves into ops with no cost is no gain.
+  // The estimate leaves some ops out, so a variant with more of those only looks faster.
   static bool is_better(const CycleEstimate& found, const CycleEstimate& known) {
     return found.uncosted_ops <= known.uncosted_ops &&
            kLeastGain * static_cast<double>(found.cycles) < static_cast<double>(known.cycles);

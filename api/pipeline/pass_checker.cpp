@@ -86,7 +86,7 @@ PassChecker::PassChecker(const Graph& graph, const MemoryLimit& limit) {
   const int64_t needed = 3 * activation_bytes(graph);  // Before, after, and in the other layout.
   require(needed <= limit.bytes(), "{} holds every tensor at once, and so needs about {}", spelled::on("verify"),
           limit.shortfall(needed));
-  // An axis of one element takes only the index 0, and a divisor only 1.
+  // If the seeded integers fail as indices or divisors, retry with 0 and then with 1.
   for (const int64_t next : {0, 1}) {
     try {
       run(graph, nullptr);
@@ -113,7 +113,7 @@ void PassChecker::run(const Graph& source, const Pass* pass) {
     const Tensor computed = result;
     for (const Origin& origin : origins) {
       if (pass == nullptr) {
-        // Before its Quantize, if the name is on both sides of one.
+        // Where a Quantize has the same name on both sides, this takes the tensor before it.
         if (!inner_.contains(origin.name)) inner_.emplace(origin.name, in_user_layout(computed, origin));
       } else if (const auto known = inner_.find(origin.name); known != inner_.end()) {
         if (std::optional<Tensor> expected = expected_as(computed.type, known->second, origin.permutation)) {

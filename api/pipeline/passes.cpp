@@ -63,7 +63,7 @@ List tidying(const PassOptions& options) {
 
 }  // namespace
 
-// What the caller feeds changes, so to --verify these are like repairs.
+// These change the inputs and outputs, so --verify cannot compare across them, as with repairs.
 void Passes::adapt_edges(Graph& graph) {
   const List edges = {
       {"channels-last-io",
@@ -113,7 +113,7 @@ void Passes::canonicalize(Graph& graph) {
   runner_.settle(lifting + tidy, graph);
   runner_.run({"cancel-squeezes", canonical::cancel_squeezes}, graph);
 
-  // These add views that would stop that sweep.
+  // These add Reshapes and Transposes, which would keep the Squeezes from cancelling.
   const List reshaping = {
       rewrite_pass("move-axis-last", delegate::move_axis_last),
       rewrite_pass("reduce-rank", with(options_.target, delegate::reduce_rank)),
@@ -321,7 +321,7 @@ std::vector<Pass> all_passes() {
   passes.lay_out(none);
   std::set<std::string_view> seen;
   std::erase_if(listed, [&](const Pass& pass) { return !seen.insert(pass.name).second; });
-  for (Pass& pass : listed) pass.run = nullptr;  // It may refer to what is gone.
+  for (Pass& pass : listed) pass.run = nullptr;  // It captures locals that end here.
   return listed;
 }
 

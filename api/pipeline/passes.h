@@ -15,7 +15,7 @@ struct Preparation;
 
 // What tuning may choose in place of the speed passes' own rules.
 struct SpeedChoices {
-  int64_t rows = 0;  // That time is folded into. With 0, each stack gets what suits it.
+  int64_t rows = 0;  // How many rows time is folded into. With 0, each stack gets the number that suits it.
   bool splits_all_heads = false;
 };
 

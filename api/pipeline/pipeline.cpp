@@ -140,7 +140,7 @@ PassOptions Pipeline::for_compiler() const {
           .speed = options_.speed};
 }
 
-// The edges are for compile() to change.
+// Only compile() may change the inputs and outputs.
 PassOptions Pipeline::for_quantizer() const {
   return {.target = options_.target, .keep_io_copies = options_.keep_io_copies, .encodes_biases = true};
 }

@@ -33,14 +33,21 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# A wheel carries the libraries that a system may lack. Those left out are on any system that has Python and pip.
+install(TARGETS _native npuc LIBRARY DESTINATION npuc RUNTIME DESTINATION npuc/bin)
+install(FILES _npuc_command.py DESTINATION .)
+include(notices.cmake)
+
+# `pip install .` cannot run auditwheel, so it copies the libraries that a system may lack. Those left out are on any
+# system that has Python and pip.
+option(NPUC_CARRY_LIBRARIES "Copy the libraries into the package; off where auditwheel will" ON)
+if(NOT NPUC_CARRY_LIBRARIES)
+  return()
+endif()
+
 # RPATH, unlike RUNPATH, also holds for what the carried libraries need of each other.
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(npuc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 target_link_options(npuc PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS _native npuc LIBRARY DESTINATION npuc RUNTIME DESTINATION npuc/bin)
-install(FILES _npuc_command.py DESTINATION .)
 install(CODE "set(command \"$<TARGET_FILE:npuc>\")")
 install(SCRIPT carry_libraries.cmake)
-include(notices.cmake)

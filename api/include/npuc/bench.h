@@ -28,7 +28,7 @@ struct BenchReport {
   std::string kernels;
   int threads = 0;
   int runs = 0;
-  double load_ms = 0;  ///< Reading and checking the context, planning memory and packing weights.
+  double load_ms = 0;  ///< Reading and checking the file, planning memory and packing weights.
   double min_ms = 0;
   double median_ms = 0;
   std::vector<OpTime> profile;  ///< In order of running.

@@ -10,7 +10,7 @@
 
 namespace npuc {
 
-/// Each is the command-line flag of the same name.
+/// docs/commands.md describes each as a flag.
 struct CompileOptions : ModelOptions {
   bool strict = false;
   bool verify = false;
@@ -20,7 +20,7 @@ struct CompileOptions : ModelOptions {
   std::vector<std::string> channels_last;
   std::vector<std::string> disabled_passes;
   std::string dump_ir;
-  /// Stored in the context, beside the state that the model came with.
+  /// Links to store in the result, besides those that the model already has.
   std::vector<StateLink> state;
   /// Tries variants of the graph that ships, and keeps the one with the least estimate; see estimate.h.
   bool tune = false;
@@ -36,9 +36,9 @@ struct Decision {
 
 /// Where Compilation::save() writes. An empty path is skipped.
 struct OutputPaths {
-  std::string context;
-  std::string onnx;  ///< The legal model, as standard Q/DQ ONNX.
-  std::string rest;  ///< What the cuts left, as ONNX.
+  std::string context;  ///< The .npuc file.
+  std::string onnx;     ///< The legal model, as standard Q/DQ ONNX.
+  std::string rest;     ///< The nodes that cut_from and cut_to cut off, as ONNX.
 };
 
 class Compilation {

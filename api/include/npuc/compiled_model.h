@@ -23,7 +23,7 @@ struct GraphInfo {
   std::vector<TensorInfo> outputs;
 };
 
-/// What a context binary holds. It never changes, so copies are cheap and any thread may use one.
+/// What a .npuc file holds. It never changes, so copies are cheap and any thread may use one.
 class CompiledModel {
  public:
   /// Reads the file and checks all of it. The file may then be changed or deleted.

@@ -19,13 +19,13 @@ struct DeviceOptions {
   /// The processor time for simulating what shows no fault. Tracing a fault may take four times as much again.
   double check_seconds = 300;
 
-  /// A folder, which gets each stretch that is wrong as fault-N.onnx, and its inputs as fault-N.npz.
+  /// A folder, which gets the ops of each fault as fault-N.onnx, and their inputs as fault-N.npz.
   std::string emit_fault;
 
-  /// Written from the mended compilation, together with the device file or not at all.
+  /// More files to write from the mended compilation, together with the device file or not at all.
   OutputPaths also;
 
-  /// For Qualcomm's compiler and simulator. 0 is half of the machine's memory.
+  /// Bytes for Qualcomm's compiler and simulator. 0 is half of the machine's memory.
   int64_t max_memory = 0;
 
   /// Gets the seconds that have passed, and 0.
@@ -40,15 +40,15 @@ struct DeviceOptions {
 struct DeviceModel {
   Compilation compilation;  ///< What the file holds. Its decisions of the kind "mend" are the check's.
 
-  /// One for each graph. Several share one binary, which is beside them.
+  /// A file for each set of input shapes. Several files share one binary, which lies beside them.
   std::vector<std::string> paths;
   std::string soc;
-  int64_t contexts = 0;                ///< One for each part that runs on the NPU.
-  std::vector<std::string> cpu_nodes;  ///< The nodes between them.
+  int64_t contexts = 0;                ///< The number of HTP contexts: one for each NPU partition.
+  std::vector<std::string> cpu_nodes;  ///< The nodes that the device's CPU runs.
 
-  int64_t samples = 0;                 ///< That were simulated; 0 with no check.
+  int64_t samples = 0;                 ///< How many were simulated; 0 with no check.
   std::optional<double> sqnr_db;       ///< Of the worst output against the host, if the file was simulated whole.
-  int64_t repeated_ops = 0;            ///< Not simulated themselves, since alike ones were.
+  int64_t repeated_ops = 0;            ///< Ops that were not simulated, because ops like them were.
   std::vector<std::string> unchecked;  ///< The source model's nodes that the time did not cover.
 
   std::string to_text() const;
@@ -62,10 +62,10 @@ DeviceModel save_for_device(const Compilation& compilation, const std::string& p
 /// Fails as save_for_device() would if the target is no SoC or the wheel is missing. Call it before long work.
 void require_device_tools(const std::string& target);
 
-/// False too for a file that cannot be read.
+/// A file that cannot be read gives false, and no error.
 bool is_device_file(const std::string& path);
 
-/// A context; or a device file, which a Session and validate() run in Qualcomm's simulator.
+/// Loads a .npuc file; or a device file, which a Session and validate() run in Qualcomm's simulator.
 CompiledModel load_compiled(const std::string& path);
 
 /// An ONNX file of fixed shapes as it is, with none of npuc's rewrites, to compare with. A Session runs it in ONNX

@@ -12,13 +12,13 @@ namespace npuc {
 /// What Qualcomm's compiler expects of one run. It is not a device's time.
 struct NpuCost {
   int64_t cycles = 0;
-  int64_t spilled_bytes = 0;  ///< That do not fit the on-chip memory.
-  int64_t uncosted_ops = 0;   ///< The cycles leave these out.
+  int64_t spilled_bytes = 0;  ///< Bytes that do not fit the on-chip memory.
+  int64_t uncosted_ops = 0;   ///< Ops that Qualcomm has no cost for, and so `cycles` leaves out.
 };
 
 struct Estimate {
   std::string target;
-  std::string soc;  ///< That the figures are for: the target, or else the nearest SoC that has an estimate.
+  std::string soc;  ///< The SoC that the figures are for: the target, or the nearest that has an estimate.
   int vtcm_mb = 0;
   int finalization_mode = 0;
 
@@ -27,7 +27,7 @@ struct Estimate {
   std::optional<NpuCost> plain;  ///< npuc's graph without the speed passes, if Qualcomm's compiler takes it.
   NpuCost after;                 ///< The graph that ships.
 
-  int64_t graphs = 0;   ///< The costs are their sum.
+  int64_t graphs = 0;   ///< One for each set of input shapes. Each cost is their sum.
   int64_t cpu_ops = 0;  ///< `plain` and `after` leave these out.
 
   std::string to_text() const;

@@ -16,7 +16,7 @@ struct LayerScheme {
   std::string scheme;  ///< Also "fp16" and "cpu".
 };
 
-/// Each is the command-line flag of the same name.
+/// docs/commands.md describes each as a flag.
 struct QuantizeOptions : ModelOptions {
   /// "auto", "8a8w", "16a8w", "16a16w", "8a4w", "16a4w" or "16a4w-block"
   std::string scheme = "auto";
@@ -44,7 +44,7 @@ struct QuantizeOptions : ModelOptions {
   std::string dump_ir;
   bool find_state = true;
 
-  /// Told of each trial that scores the model or probes its layers.
+  /// Gets the number of trial runs that the search for precisions has made, and 0.
   ProgressCallback trial_progress;
 };
 
@@ -59,13 +59,13 @@ struct QuantizedPaths {
 
 class Quantization {
  public:
-  /// The Q/DQ model, to compile or validate. Its shapes are fixed and its cuts are made. What is made from it replaces
-  /// no file that was read for it, and its OutputPaths::rest is what the cuts left of the float model.
+  /// The Q/DQ model, to compile or validate. Its shapes are fixed and its cuts are made. A compilation of it
+  /// refuses to overwrite the files that were read for it, and its OutputPaths::rest is cut from the float model.
   SourceModel model() const;
 
   const std::vector<Decision>& decisions() const;
 
-  /// The worst output's figure, if there were samples. For "auto" it is on those that were held out.
+  /// The worst output's SQNR, if there were samples. For "auto" it is on those that were held out.
   std::optional<double> sqnr_db() const;
   std::optional<double> target_sqnr() const;
 

@@ -53,7 +53,7 @@ class Stream {
   /// given, the state too. A run that fails leaves the state as it was.
   Arrays run(const Arrays& inputs);
 
-  /// Starts afresh.
+  /// Forgets the state, as for a new recording.
   void reset();
 
  private:

@@ -20,7 +20,7 @@ struct SessionOptions {
 
   Precision precision = Precision::kFp32;
 
-  /// A graph whose tensors need more bytes for one run is refused before they are taken. 0 is the machine's memory.
+  /// A graph whose tensors need more bytes for one run is refused before any are allocated. 0 is the machine's memory.
   int64_t max_memory = 0;
 };
 

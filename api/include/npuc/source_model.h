@@ -12,7 +12,7 @@
 
 namespace npuc {
 
-/// How to read an ONNX model. Everything that takes one takes these.
+/// How to read an ONNX model. compile(), quantize() and validate() all take these.
 struct ModelOptions {
   /// An architecture such as "v73", or a SoC such as "SM8650".
   std::string target = "v73";
@@ -27,7 +27,7 @@ struct ModelOptions {
   std::vector<std::string> cut_from;
   std::vector<std::string> cut_to;
 
-  /// A model whose tensors need more bytes is refused before they are taken. 0 is the machine's memory.
+  /// A model whose tensors need more bytes is refused before any are allocated. 0 is the machine's memory.
   int64_t max_memory = 0;
   /// Inputs that become constants, with their elements in row-major order. A single number fills the whole input.
   std::map<std::string, std::vector<double>> input_values;

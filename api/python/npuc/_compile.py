@@ -50,10 +50,10 @@ class CompileReport(PageReport):
 
 
 class Compilation(CompileReport):
-    """A context, and the report of how it was made. `load` and `validate` take it as it is."""
+    """A compiled model, and the report of how it was made. `load` and `validate` take it as it is."""
 
     def save(self, path: Path | None = None, *, onnx: Path | None = None, rest: Path | None = None) -> None:
-        """Writes the context, the legal model as Q/DQ ONNX, and what the cuts left: all that are named, or none."""
+        """Writes the .npuc file, the legal model as Q/DQ ONNX, and the nodes that were cut off: all, or none."""
         paths = [output_path(each, self._source_path) for each in (path, onnx, rest)]
         if not any(paths):
             raise UsageError("save needs a path to write to")
@@ -95,7 +95,7 @@ class DeviceModel(PageReport):
         self.paths = native.paths()  # one for each graph
         self.path = self.paths[0]
         self.soc = self.compilation.target
-        self.contexts = native.contexts  # Qualcomm's context binaries: one for each part that runs on the NPU
+        self.contexts = native.contexts  # the number of HTP contexts: one for each NPU partition
         self.cpu_nodes = native.cpu_nodes()  # the nodes between them, which ONNX Runtime runs on the device's CPU
         self.mends = [decision for decision in self.compilation.decisions if decision.kind == "mend"]
         self.samples = native.samples  # that were simulated
@@ -113,7 +113,7 @@ class DeviceModel(PageReport):
 
 
 def compile(model: Model, example_inputs: Any = None, **options: Unpack[CompileOptions]) -> Compilation:
-    """Lowers a model, float or quantized, to a context. A torch.nn.Module needs `example_inputs`."""
+    """Compiles a model, float or quantized, for the target. A torch.nn.Module needs `example_inputs`."""
     with ProgressLine("compiling"):
         source = read_source(model, example_inputs)
         return Compilation(_native.compile(source.native, options), source.path)

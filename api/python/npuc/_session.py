@@ -56,7 +56,7 @@ def node_args(ports_of_graphs: Sequence[Sequence[tuple[str, str, list[int]]]]) -
 
 
 class Session(Report):
-    """A context made ready to run on this host, by `load`. Any number of threads may run it at once."""
+    """A compiled model made ready to run on this host, by `load`. Any number of threads may run it at once."""
 
     def __init__(self, model: _native.CompiledModel, options: SessionOptions) -> None:
         self._model, self._options = model, options
@@ -171,7 +171,7 @@ def read_context(context: Context) -> _native.CompiledModel:
         return _native.CompiledModel.read(path_text(context))
     if isinstance(context, bytes | bytearray | memoryview):
         return _native.CompiledModel.read(bytes(context))
-    raise UsageError(f"a context is a path, bytes or what npuc.compile returns, not {type(context).__name__}")
+    raise UsageError(f"a compiled model is a path, bytes or what npuc.compile returns, not {type(context).__name__}")
 
 
 @overload

@@ -54,7 +54,7 @@ class StateLinker:
         self.pairs.append((str(result.name), str(given.name)))
 
     def started(self) -> ir.Value:
-        """State starts as zeros. One more piece of it tells the first run from the others."""
+        """State starts as zeros, and a buffer may not. So one more piece of state marks the first run."""
         if self.has_started is None:
             flag = ir.Value(name=self.name("started"), type=ir.TensorType(ir.DataType.FLOAT), shape=ir.Shape([1]))
             self.link(flag, self.node("started/one", "Constant", value=1))
