@@ -4,12 +4,14 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include <xxhash.h>
 
 #include "core/ir/ops/weighted.h"
 #include "core/ir/printer.h"
 #include "core/support/atomic_file.h"
+#include "frontend/file/writer.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc::device {
@@ -30,9 +32,9 @@ class Hash {
 
   // As Qualcomm's compiler will see it, so that another spelling of an op is another question.
   void add(const Graph& graph) {
-    const frontend::Model model = to_onnx_model(graph);
-    for (const frontend::StoredTensor& tensor : model.graph.initializers) add(tensor.data.bytes());
-    for (const frontend::OnnxNode& node : model.graph.nodes) add(node.op_type);
+    frontend::Model model = to_onnx_model(graph);
+    for (frontend::StoredTensor& tensor : model.graph.initializers) add(std::exchange(tensor.data, {}).bytes());
+    add(frontend::serialize_model(model));
     for (const NodeId id : graph.sorted_nodes()) add(graph.node(id).cpu_reason);
     add(to_string(graph));
   }
