@@ -271,7 +271,7 @@ class Doctor {
                                 spelled::word("ranges", "mse")),
                     wider);
     }
-    return mended(Cause::kRounding, fmt::format("its range fits, and the outputs feel its {}-bit steps", encoding.bits),
+    return mended(Cause::kRounding, fmt::format("its range fits, but its {}-bit steps are too coarse", encoding.bits),
                   "", wider);
   }
 

@@ -4,6 +4,7 @@
 #include "api/compiler/compilation.h"
 #include "api/compiler/html_report.h"
 #include "api/runtime/internal.h"
+#include "core/ir/ops/conversion.h"
 #include "core/ir/ops/weighted.h"
 #include "core/support/table.h"
 #include "core/support/text.h"
@@ -58,7 +59,8 @@ std::string device_name(Device device) { return device == Device::kNpu ? "NPU" :
 
 // "16a8w" for a layer with a weight, "16-bit" for another quantized one, or else the type that it computes in.
 std::string precision_of(const Graph& graph, const Node& node, Device device) {
-  const TensorType& result = graph.type(node.output());
+  const bool dequantizes = node.op.is<ops::Convert>() && !graph.encoding(node.output());
+  const TensorType& result = graph.type(dequantizes ? node.input() : node.output());
   if (!result.encoding) {
     if (!is_float(result.dtype)) return std::string(name_of(result.dtype));
     return device == Device::kNpu ? "fp16" : "fp32";
