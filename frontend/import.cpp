@@ -37,8 +37,9 @@ std::string explain_noise(const std::vector<Obstacle>& obstacles) {
     tensors.push_back(obstacle.text);
   }
   if (nodes.empty()) return "";
-  return fmt::format("the NPU cannot make the random numbers of {}. To pass them in as inputs, add:\n  {}", join(nodes),
-                     spelled::names("cut_from", tensors));
+  return fmt::format(
+      "the NPU cannot make the random numbers of {}; {} keeps them on the CPU. To pass them in as inputs, add:\n  {}",
+      join(nodes), spelled::command("delegate"), spelled::names("cut_from", tensors));
 }
 
 // The option that would make the value a constant, if it follows from inputs that are small enough to be settings.
@@ -222,6 +223,11 @@ class Import {
     if (std::string unknown = list_unknown_ops(obstacles); !unknown.empty()) lines.push_back(std::move(unknown));
     const bool is_worth_a_cut = !is_malformed && !lines.empty();
     if (std::string noise = explain_noise(obstacles); !noise.empty()) lines.push_back(std::move(noise));
+    if (is_worth_a_cut) {
+      lines.insert(lines.begin() + 1,
+                   fmt::format("{} takes the whole model, and keeps such parts on the CPU beside the NPU's.",
+                               spelled::command("delegate")));
+    }
 
     if (const Names cut = is_worth_a_cut ? suggest_cut(translator, nodes_, outputs_) : Names{}; !cut.empty()) {
       lines.push_back(fmt::format("To compile the part before that, {} ({} writes the remainder as ONNX):\n  {}",

@@ -157,8 +157,9 @@ std::string InputShapes::explain_open(const std::vector<ValueInfo>& infos) const
   Names options;
   if (!dims.empty()) options.push_back(spelled::numbers_by_name("dims", dims));
   if (!shapes.empty()) options.push_back(spelled::numbers_by_name("input_shapes", shapes));
-  return fmt::format("the NPU needs fixed shapes, and {}. Add this, with a size for each N: {}", join(found),
-                     spelled::together(options));
+  return fmt::format(
+      "the NPU needs fixed shapes, and {}. {} takes any length. For one shape, add this, with a size for each N: {}",
+      join(found), spelled::command("delegate"), spelled::together(options));
 }
 
 }  // namespace npuc::frontend

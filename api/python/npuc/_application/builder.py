@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npuc._application.calibrate import Compiled, calibration_pieces, compile_region, needs_quantizing
@@ -30,7 +29,7 @@ from npuc._progress import ProgressLine
 from npuc._session import load
 
 DEFAULT_GOAL_DB = 30
-MOST_DB_ADDED = 20  # To a region's goal. 16 bits give little more.
+MOST_DB_ADDED = 30  # To a region's goal. 16 bits give little more.
 SHORTFALL_DB = 2  # That is worth a second search, unless the user set the goal.
 MOST_BYTES_KEPT = 2**31
 WORK_TO_SCORE = 1e11  # Multiply-adds.
@@ -72,13 +71,13 @@ class Builder:
                 self.confirm(stage)
         kept = self.rehearsal.samples
         self.scored = evenly(kept, max(2, int(WORK_TO_SCORE * len(samples) / max(self.all_work, 1))))
-        goals = self.goals()
-        self.compile_all(goals)
-        slack = 0 if self.settings.target_sqnr is not None else SHORTFALL_DB
-        if self.sqnr_db is not None and self.goal - self.sqnr_db > slack:
-            raised = self.goal - self.sqnr_db + 1
-            met = {i: goal for i, goal in goals.items() if goal is not None and self.has_met(self.stages[i], goal)}
-            self.compile_all({index: goal + raised for index, goal in met.items()})
+        regions = [index for index, stage in enumerate(self.stages) if stage.plan is not None]
+        judged = {index: self.judged_outputs([self.stages[index]]) for index in regions}
+        share_db = 10 * math.log10(max(sum(map(bool, judged.values())), 1))  # They share the noise that is allowed.
+        for index in regions:
+            with ProgressLine(f"compiling {self.stages[index].name}", self.settings.progress):
+                self.compile_for(index, judged[index], self.goal + share_db)
+        self.score()
 
     @property
     def goal(self) -> float:
@@ -127,45 +126,37 @@ class Builder:
     def float_results(self, stage: Stage) -> list[str]:
         return [name for name in stage.plain.writes if self.trace.is_float(name)]
 
-    def goals(self) -> dict[int, float | None]:
-        """The regions share the noise that the outputs may have. One whose errors grow on the way gets a higher goal."""
-        plans = {index: stage.plan for index, stage in enumerate(self.stages) if stage.plan is not None}
-        goals: dict[int, float | None] = dict.fromkeys(plans)
-        searched = [
-            index for index in plans if self.settings.has_goal and needs_quantizing(plans[index], self.settings)
-        ]
-        reaching = {index: outputs for index in searched if (outputs := self.judged_outputs([self.stages[index]]))}
-        for index in searched:
-            goals[index] = self.settings.target_sqnr
-        for index, outputs in reaching.items():
-            written = self.float_results(self.stages[index])
-            gain = (
-                0.0
-                if set(outputs) <= set(written)
-                else self.rehearsal.gain_db(index, written, outputs, self.scored[:2])
-            )
-            added = min(max(gain, 0) + 10 * math.log10(len(reaching)), MOST_DB_ADDED)
-            goals[index] = round(self.goal + added, 1) if added >= 0.5 else goals[index]
-        return goals
-
-    def has_met(self, stage: Stage, goal: float) -> bool:
-        """A region that missed its goal would miss a higher one."""
-        return stage.compiled is not None and bool(json.loads(stage.compiled.quantization_json).get("meets_target"))
-
-    def compile_all(self, goals: dict[int, float | None] | dict[int, float]) -> None:
-        if not goals:
+    def compile_for(self, index: int, outputs: list[str], goal: float) -> None:
+        """The goal is for these outputs, with only this region quantized. Its own must be higher if errors grow."""
+        stage, settings = self.stages[index], self.settings
+        assert stage.plan is not None
+        if not outputs or not settings.has_goal or not needs_quantizing(stage.plan, settings):
+            self.compile(stage, settings.target_sqnr)
             return
-        for index, goal in goals.items():
-            with ProgressLine(f"compiling {self.stages[index].name}", self.settings.progress):
-                self.compile(self.stages[index], goal)
+        written = self.float_results(stage)
+        gain = 0.0 if set(outputs) <= set(written) else self.rehearsal.gain_db(index, written, outputs, self.scored[:2])
+        own = goal + max(gain, 0)
+        for is_last in (False, True):
+            own = round(min(own, self.goal + MOST_DB_ADDED), 1)
+            self.compile(stage, None if own == DEFAULT_GOAL_DB and settings.target_sqnr is None else own)
+            if is_last or stage.compiled is None or (stage.compiled.sqnr_db or 0) < own:
+                return
+            # The search saw only pieces, and rounding is no white noise.
+            found = worst_sqnr(
+                outputs, self.scored, self.rehearsal.with_stages({index: self.on_host(stage)}, self.scored)
+            )
+            slack = SHORTFALL_DB if settings.target_sqnr is None else 0
+            if found is None or found >= goal - slack or own >= self.goal + MOST_DB_ADDED:
+                return
+            own = (stage.compiled.sqnr_db or own) + goal - found
+
+    def score(self) -> None:
         running = {index: self.on_host(stage) for index, stage in enumerate(self.stages) if stage.compiled}
-        for index in running.keys() & goals.keys():
-            stage, found = self.stages[index], [running[index](values) for values in self.scored]
-            stage.sqnr_db = worst_sqnr(self.float_results(stage), self.scored, found)
-        outputs = self.judged_outputs([self.stages[index] for index in running])
-        self.sqnr_db = (
-            worst_sqnr(outputs, self.scored, self.rehearsal.with_stages(running, self.scored)) if outputs else None
-        )
+        for index, run in running.items():
+            stage = self.stages[index]
+            stage.sqnr_db = worst_sqnr(self.float_results(stage), self.scored, list(map(run, self.scored)))
+        if outputs := self.judged_outputs([self.stages[index] for index in running]):
+            self.sqnr_db = worst_sqnr(outputs, self.scored, self.rehearsal.with_stages(running, self.scored))
 
     def compile(self, stage: Stage, goal: float | None) -> None:
         assert stage.plan is not None
@@ -179,7 +170,7 @@ class Builder:
                 raise
             self.leave_on_cpu(stage, f"is in a region that npuc could not compile: {str(error).splitlines()[0]}")
             return
-        fallbacks = [decision for decision in stage.compiled.compilation.decisions if decision.kind == "fallback"]
+        fallbacks = [decision for decision in stage.compiled.decisions if decision.kind == "fallback"]
         stage.cpu_ops = {name: decision.message for decision in fallbacks for name in decision.sources}
         heavy = [node.name for node in stage.nodes if node in self.work]
         if all(name in stage.cpu_ops for name in heavy):
@@ -228,9 +219,8 @@ class Builder:
             runs = range(self.trace.samples)
             lengths = plan.region.traced_lengths
             fitting = [run for run in runs if plan.region.kind != "buckets" or lengths[run] <= plan.sizes.sizes[-1]]
-            warnings = [
-                each for each in (*compiled.decisions, *compiled.compilation.decisions) if each.kind == "warning"
-            ]
+            # The quantizer warns of an input that is the same in every sample, as a mask often is.
+            warnings = [each for each in compiled.decisions if each.kind == "warning" and each.topic != "data"]
             fields = {
                 "kind": plan.region.kind,
                 "npu_share": self.share_of([node for node in stage.nodes if node.name not in stage.cpu_ops], fitting),
@@ -240,8 +230,7 @@ class Builder:
                 "always_fits": plan.always_fits,
                 "scheme": compiled.scheme,
                 "sqnr_db": stage.sqnr_db,
-                # The quantizer warns of an input that is the same in every sample, as a mask often is.
-                "warnings": list(dict.fromkeys(str(each) for each in warnings if each.topic != "data")),
+                "warnings": list(dict.fromkeys(str(replace(each, sources=each.sources[:1])) for each in warnings)),
             }
         names, ports = [node.name for node in stage.nodes], (stage.plain.reads, stage.plain.writes)
         return RegionReport(stage.name, names, *ports, self.share_of(stage.nodes), self.reasons_of(stage), **fields)

@@ -32,8 +32,12 @@ class Compiled:
     compilation: Compilation
     scheme: str
     quantization_text: str = ""
-    quantization_json: str = "null"
-    decisions: Sequence[Decision] = ()  # The quantizer's.
+    sqnr_db: float | None = None  # The quantizer's figure.
+    quantizer_decisions: Sequence[Decision] = ()
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return [*self.quantizer_decisions, *self.compilation.decisions]
 
 
 def calibration_pieces(plan: Plan, step: Step, samples: Sequence[Values], work_of_all: float) -> list[Values]:
@@ -96,4 +100,4 @@ def compile_region(plan: Plan, name: str, data: Sequence[Values], settings: Sett
     quantized = quantize(serialized(with_all_names(plan) if "encodings" in options else model), list(data), **options)
     compilation = compile(quantized, **dumping(settings.compile))
     scheme = options.get("scheme", "auto")
-    return Compiled(compilation, scheme, quantized.to_text(), quantized.to_json(), quantized.decisions)
+    return Compiled(compilation, scheme, quantized.to_text(), quantized.sqnr_db, quantized.decisions)

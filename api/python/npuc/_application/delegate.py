@@ -43,7 +43,7 @@ def try_out_options(settings: Settings) -> str:
 
 def trace_samples(graph: Graph, samples: Sequence[Arrays], settings: Settings, line: ProgressLine) -> Trace:
     tracer = Tracer(graph, settings.threads)
-    trace, progress = Trace(graph, tracer.types, len(samples)), settings.progress or line.counter("samples traced")
+    trace, progress = Trace(graph, tracer.types, len(samples)), settings.progress or line.counter("samples")
     for index, sample in enumerate(samples):
         try:
             trace.add(tracer.run(sample))
@@ -91,7 +91,7 @@ def report_of(builder: Builder, target: str) -> dict[str, Any]:
 
 def make_application(model: Any, given: Samples, example_inputs: Any, options: Mapping[str, Any]) -> Application:
     settings = Settings(options)
-    with ProgressLine("delegating", settings.progress) as line:
+    with ProgressLine("delegating", settings.progress):
         target = try_out_options(settings)
         graph, files = read_source(model, given.example_for(model, example_inputs), settings)
         for glob in settings.layers:
@@ -100,7 +100,8 @@ def make_application(model: Any, given: Samples, example_inputs: Any, options: M
         inputs = [port_of(value) for value in graph.inputs.values()]
         reader = SampleReader(inputs, settings.state, graph.model)
         samples = reader.read(given)
-        trace = trace_samples(graph, samples, settings, line)
+        with ProgressLine("tracing", settings.progress) as line:
+            trace = trace_samples(graph, samples, settings, line)
         work = count_work(trace, samples, settings.threads)
         builder = Builder(trace, work, settings)
         builder.build(*plan_regions(trace, work, settings), samples)

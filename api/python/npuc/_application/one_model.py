@@ -9,16 +9,16 @@ import onnx
 from onnx import helper, numpy_helper
 
 from npuc import _native
-from npuc._application.graph import sorted_nodes
+from npuc._application.graph import Port, sorted_nodes
 from npuc._application.load import ONE_MODEL
 from npuc._errors import Error
 from npuc._folder import Manifest, NewFolder
 from npuc._models import serialized
 
 
-def declared(port: Mapping[str, object]) -> onnx.ValueInfoProto:
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(str(port["type"])))
-    return helper.make_tensor_value_info(str(port["name"]), element, port["shape"])  # type: ignore[arg-type]
+def declared(port: Port) -> onnx.ValueInfoProto:
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(port["type"]))
+    return helper.make_tensor_value_info(port["name"], element, port["shape"])
 
 
 def opset_of(model: onnx.ModelProto) -> int:
@@ -40,7 +40,8 @@ def cpu_part(
     graph.input.extend(
         [*map(declared, manifest["inputs"]), *(value for each in devices for value in each.graph.output)]
     )
-    graph.output.extend(map(declared, manifest["outputs"]))
+    exact = {value.name: value for each in devices for value in each.graph.output}  # The provider needs their shapes.
+    graph.output.extend(exact.get(port["name"], declared(port)) for port in manifest["outputs"])
     return whole
 
 
@@ -51,7 +52,7 @@ def add_device_file(whole: onnx.ModelProto, device: onnx.ModelProto, prefix: str
     for named in (*graph.initializer, *graph.value_info):
         named.name = named.name if named.name in ports else prefix + named.name
     for proto in graph.node:
-        proto.name = prefix + proto.name
+        proto.name = prefix + proto.name  # The provider finds a binary by this name, and gives each file the same.
         for names in (proto.input, proto.output):
             names[:] = [name if name in ports else prefix + name for name in names]
     whole.graph.node.extend(graph.node)

@@ -124,27 +124,26 @@ class PaddedModel:
         if fill.value == 0 and fill.axis in self.region.forms[source].zeros:
             return operand
         dtype, mask = self.trace.dtype(source), self.mask(source, fill.axis)
+        mask = self.encoded_as(mask, source, is_mask=True)
         result = operand if math.isinf(fill.value) else self.make("And" if dtype.kind == "b" else "Mul", operand, mask)
         if fill.value != 0:
             value = self.constant(HIDDEN_SCORE[dtype.itemsize] if math.isinf(fill.value) else fill.value, dtype)
             result = self.make("Add", result, self.make("Mul", self.make("Sub", self.constant(1, dtype), mask), value))
         return self.encoded_as(result, source)
 
-    def encoded_as(self, name: str, source: str) -> str:
-        """In a model that is quantized already, the op goes on reading the same encoding."""
+    def encoded_as(self, name: str, source: str, is_mask: bool = False) -> str:
+        """In a model that is quantized already, the op goes on reading the same encoding. A mask gets whole numbers."""
         producer = self.trace.graph.producer.get(source)
         if producer is None or producer.op != "DequantizeLinear" or len(producer.inputs) < 3:
             return name
-        if ("encoded", name) not in self.made:
-            result = name
-            for op in ("QuantizeLinear", "DequantizeLinear"):
-                twin = onnx.NodeProto()
-                twin.CopyFrom(producer.proto)
-                twin.op_type, twin.input[0] = op, result
-                twin.name = twin.output[0] = result = f"{self.prefix}/{op}_{next(self.counter)}"
-                self.protos.append(twin)
-            self.made["encoded", name] = result
-        return self.made["encoded", name]
+        encoding, attributes = producer.inputs[1:], {"axis": producer.attribute("axis")}
+        if is_mask:
+            encoding = [
+                self.constant(value, self.trace.dtype(each)) for value, each in zip((1, 0), encoding, strict=True)
+            ]
+        for op in ("QuantizeLinear", "DequantizeLinear"):
+            name = self.make(op, name, *encoding, domain=producer.proto.domain, **attributes)
+        return name
 
     def domain_fills(self, node: Node) -> list[Fill]:
         if node.op not in DOMAINS or (form := self.region.forms.get(node.inputs[DOMAINS[node.op]])) is None:

@@ -21,6 +21,7 @@ from npuc._application.trace import Trace
 from npuc._application.work import Work
 
 SHARE_ALWAYS_TAKEN = 0.1
+LEAST_SHARE, WORK_WHATEVER_ITS_SHARE = 0.01, 200_000_000
 WORK_OF_A_TRIP = 1_000_000  # Multiply-adds of a phone's CPU, as `compile` reckons for a partition.
 WORK_OF_AN_ELEMENT = 32  # The same, for converting and copying one.
 SHARE_KEPT_EXACT = 0.25  # The most that stays on the CPU so that a selection is exact.
@@ -162,6 +163,8 @@ class Partitioner:
         work = total(self.work, region)
         moved = sum(map(self.trace.elements, (*region.assumed.inputs, *region.outputs)))
         pays = work / self.trace.samples >= WORK_OF_A_TRIP + WORK_OF_AN_ELEMENT * moved
+        # Each region is one more context to load, and its noise leaves less room for the others'.
+        pays = pays and (work >= LEAST_SHARE * self.all_work or work / self.trace.samples >= WORK_WHATEVER_ITS_SHARE)
         return bool(region.outputs) and (pays or work >= SHARE_ALWAYS_TAKEN * self.all_work)
 
     def stages(self) -> list[Region | list[Node]]:
