@@ -8,7 +8,8 @@ namespace npuc::cli {
 
 void add_session_options(Command& command, SessionOptions& options) {
   command.option("--kernels", "NAME", options.kernels,
-                 "auto (the default), reference, or an instruction set: portable, avx2, avx512, avx512vnni.");
+                 "auto (the default), reference, or an instruction set: portable, avx2, avxvnni, avx512, "
+                 "avx512vnni, neon, neondot.");
   add_precision_option(command, options.precision);
   add_threads_option(command, options.threads);
   add_memory_option(command, options.max_memory);

@@ -12,7 +12,7 @@ from tests.acceptance.command import PLUMBING, require
 from tests.acceptance.net import evaluate
 from tests.random_graphs.oracle import Pieces, laid_out_as, named_as, steps_in
 
-KERNELS = "reference", "portable", "avx2", "avx512", "avx512vnni"
+KERNELS = "reference", "portable", "avx2", "avx512", "avx512vnni", "avxvnni", "neon", "neondot"
 SCHEMES = "8a8w", "16a8w", "16a16w", "16a16w", "8a4w", "16a4w", "16a4w-block"
 REPAIR_SLACK = 0.03  # A repair may change values. The emitted ONNX has it too, and gets no slack.
 QUANTIZER_SLACK = 0.01  # of the largest value anywhere in the graph

@@ -3,12 +3,15 @@
 #if defined(__x86_64__)
 
 #include "runtime/kernels/avx512/instructions.h"
-#include "runtime/kernels/simd/gemm.h"
+#include "runtime/kernels/simd/gemm_table.h"
 
 namespace npuc::kernels {
 namespace {
 
 struct EmulatedVnni : Avx512Instructions {
+  static constexpr int kPairsCost = 1;
+  static constexpr int kByteShift = 0;
+
   static Ints dot_quads(Ints sum, Ints unsigned_a, Ints signed_b) {
     const auto a = reinterpret_cast<Shorts>(unsigned_a);
     const auto b = reinterpret_cast<Shorts>(signed_b);

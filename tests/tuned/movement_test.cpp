@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/indexing.h"
 #include "core/ir/ops/sampling.h"
 #include "core/ir/ops/shuffle.h"
 #include "tests/tuned/tester.h"
@@ -41,6 +42,32 @@ TEST_P(Movement, SlicesPadsAndRepeats) {
     check_kept(ops::Tile{{pick(1, 2), pick(1, 3), pick(1, 2)}}, shape);
     check_kept(ops::Expand{{2, shape[0], 3, shape[2]}}, {shape[0], 1, chance(2) ? 1 : shape[2]});
   }
+}
+
+TEST_P(Movement, PadsFromTheInput) {
+  using enum ops::Pad::Mode;
+  for (int trial = 0; trial < 30; ++trial) {
+    const Shape shape = {pick(3, 4), pick(3, 9), chance(3) ? 1 : pick(4, 40)};
+    const auto amounts = [&] { return Ints{pick(0, 2), pick(0, 2), pick(0, shape[2] - 1)}; };
+    check_kept(ops::Pad{amounts(), amounts(), std::array{kReflect, kEdge, kWrap}[trial % 3]}, shape);
+  }
+}
+
+TEST_P(Movement, Gathers) {
+  using enum DataType;
+  for (int trial = 0; trial < 40; ++trial) {
+    const Shape shape = {pick(1, 4), pick(1, 9), chance(2) ? 1 : pick(2, 40)};
+    const ops::Gather op{pick(0, 2)};
+    Ints picks(6);
+    for (int64_t& index : picks) index = pick(-shape[op.axis], shape[op.axis] - 1);
+    const Tensor indices = Tensor::from_integers({chance(2) ? kInt32 : kInt64, {2, 3}}, picks);
+    const Tensor data = tensor(kActivationTypes[trial % 5], shape);
+    check(op, {data, indices}, op.infer(Types{data.type.real(), indices.type})[0].encoded_as(data.type.encoding), 2);
+    check(op, {data, indices}, kActivationTypes[pick(0, 4)], 2);
+  }
+  const Tensor table = filled({kInt8, {3, 37}, Encoding::per_axis(kInt8, {0.1F, 0.2F, 0.3F}, 0)});
+  check(ops::Gather{}, {table, Tensor::of({2}, Ints{2, -3})}, kUInt16, 0);
+  EXPECT_THROW(result_of(ops::Gather{}, {table, Tensor::of({1}, Ints{3})}, {kFloat32, {1, 37}}), Error);
 }
 
 TEST_P(Movement, Shuffles) {

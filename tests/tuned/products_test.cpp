@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include "core/ir/ops/weighted.h"
+#include "runtime/kernels/evaluate.h"
 #include "runtime/kernels/simd/microkernels.h"
 #include "tests/tuned/tester.h"
 
@@ -9,6 +12,8 @@ using enum DataType;
 
 // Makes random weighted ops for a tester.
 struct Products : Tuned {
+  bool has_quads() const { return microkernels_->gemms[static_cast<size_t>(Arithmetic::kQuads)].multiply != nullptr; }
+
   // Symmetric per channel, asymmetric, 4-bit or 16-bit.
   TensorType weight_type(DataType data, const Shape& shape, int64_t axis) {
     if (data == kFloat32) return {kFloat32, shape};
@@ -74,7 +79,7 @@ TEST_P(Products, Convolutions) {
                       pick(2, 40));
   }
   expect_covered({"gemm_f32", "gemm_q8", "gemm_q16", "gemm_wide_q8", "gemm_wide_q16", "gemm_planes_q16"});
-  if (microkernels_->gemm[static_cast<size_t>(Arithmetic::kQuads)] != nullptr) expect_covered({"gemm_quads"});
+  if (has_quads()) expect_covered({"gemm_quads"});
 }
 
 TEST_P(Products, DepthwiseConvolutions) {
@@ -83,6 +88,129 @@ TEST_P(Products, DepthwiseConvolutions) {
                       chance(8) ? pick(190, 270) : (chance(4) ? 32 : pick(2, 70)), 1, 1);
   }
   expect_covered({"depthwise_f32", "depthwise_q8", "depthwise_q16", "depthwise_wide", "depthwise_planes"});
+  if (has_quads()) expect_covered({"depthwise_quads"});
+}
+
+TEST_P(Products, LongDepthwiseKernels) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t taps = pick(5, 17);
+    const int64_t channels = pick(2, 70);
+    const ops::Window window{{pick(1, 4)}, {pick(1, 3)}, {pick(0, taps)}, {pick(0, taps)}};
+    check_weighted(ops::Conv{window, channels, {}, true}, kActivationTypes[trial % 5], {1, pick(52, 150), channels},
+                   {taps, 1, channels});
+  }
+}
+
+TEST_P(Products, FewOutputsAreFoldedWithTheirNeighbours) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const int64_t taps = pick(1, 7);
+    const int64_t inputs = pick(1, 9);
+    const ops::Window window{{1, pick(1, 2)}, {1, chance(4) ? 2 : 1}, {1, pick(0, taps - 1)}, {0, 0}};
+    const int64_t width = 47 * window.strides[1] + window.extent(1, taps) - window.pads_begin[1];
+    const Op op = ops::Conv{window, 1, {}, true};
+    const Shape weight = {2, taps, inputs, pick(1, microkernels_->columns / 2)};
+    check_weighted(op, kActivationTypes[trial % 5], {2, 3, width, inputs}, weight);
+    if (trial % 5 != 0) continue;
+    std::vector<float> values = tensor(kFloat32, {2, 3, width, inputs}).to_floats();
+    for (const float special : {NAN, INFINITY}) values[pick(0, std::ssize(values) - 1)] = special;
+    check(op, {Tensor::of({2, 3, width, inputs}, values), tensor(kFloat32, weight)}, kFloat32);
+  }
+  check_weighted(ops::FullyConnected{}, kUInt8, {600, 5}, {2, 5});
+  expect_covered({"gemm_folded_f32", has_quads() ? "gemm_folded_quads" : "gemm_folded_q8"});
+}
+
+// Unsigned bytes with no clamp go from registers to the output, by a path for each shape of tile.
+TEST_P(Products, EveryTileStoresPlainBytes) {
+  for (int64_t outputs = 1; outputs <= 80; outputs += outputs % 8 == 0 ? 1 : 7) {
+    const Tensor weight = filled({kInt8, {outputs, 300}, Encoding::per_tensor(kInt8, 0.01F, 0)});
+    check(ops::FullyConnected{}, {tensor(kUInt8, {23, 300}), weight}, kUInt8);
+    check(ops::MatMul{}, {tensor(kUInt8, {119, 20}), tensor(kUInt8, {20, outputs})}, kUInt8, 2);
+  }
+}
+
+TEST_P(Products, Winograd) {
+  const int64_t least = microkernels_->columns;
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t inputs = pick(least, 2 * least + 8) + (trial % 3 == 0 ? 0 : 2 * least);
+    const int64_t most = trial % 2 == 0 ? 4 : 19;
+    const ops::Window window{{1, 1}, {chance(5) ? 2 : 1, chance(5) ? 2 : 1}, {pick(1, 2), 1}, {1, pick(1, 2)}};
+    const Op op = ops::Conv{window, 1, {}, true};
+    const Shape data = {pick(1, 2), pick(3, most), pick(3, most), inputs};
+    check_weighted(op, std::array{kFloat32, kUInt8, kInt8}[trial % 3], data,
+                   {3, 3, inputs, pick(least, 2 * least + 8)});
+  }
+  const Op same = ops::Conv{{{1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1, {}, true};
+  check_weighted(same, kFloat32, {3, 2, 2, 40}, {3, 3, 40, 37});
+  check_weighted(same, kFloat32, {1, 8, 12, 40}, {3, 3, 40, 37});
+  for (const Shape& data : {Shape{3, 2, 2, 130}, Shape{1, 8, 12, 130}}) {
+    check(same, {tensor(kUInt8, data), filled({kInt8, {3, 3, 130, 64}, Encoding::per_tensor(kInt8, 0.01F, 0)})},
+          kUInt8);
+  }
+  expect_covered({"winograd2_f32", "winograd4_f32", "winograd4_q8"});
+  if (!has_quads()) expect_covered({"winograd2_q8"});
+}
+
+// The sums lie on both sides of the largest that F(4 x 4) can give back. The second data have the largest points.
+TEST_P(Products, WinogradOfIntegersNeitherSaturatesNorOverflows) {
+  const Op op = ops::Conv{ops::Window::plain(2), 1, {}, true};
+  for (const int64_t inputs : {114, 115, 116, 240}) {
+    const TensorType data{kUInt8, {1, 10, 10, inputs}, Encoding::per_tensor(kUInt8, 1, 0)};
+    const TensorType weight{kInt8, {3, 3, inputs, 64}, Encoding::per_tensor(kInt8, 1, 0)};
+    Ints stripes(data.elements());
+    for (int64_t i = 0; i < data.elements(); ++i) stripes[i] = (i / inputs / 2 + i / inputs / 20) % 2 * 255;
+    for (const Ints& values : {Ints(data.elements(), 255), stripes}) {
+      const int64_t extreme = chance(2) ? 127 : -128;
+      check(op, {Tensor::from_integers(data, values), Tensor::from_integers(weight, Ints(weight.elements(), extreme))},
+            kUInt16);
+    }
+  }
+  expect_covered({"winograd4_q8"});
+}
+
+// No result may feel a pixel outside its own window, whatever that holds.
+TEST_P(Products, WinogradKeepsAnOutlierToItsWindows) {
+  const Op op = ops::Conv{{{1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1, {}, true};
+  const Tensor weight = tensor(kFloat32, {3, 3, 32, 40});
+  const TensorType type{kFloat32, {1, 11, 12, 40}};
+  for (const float outlier : {NAN, INFINITY, -3e37F, 1e9F, 1e4F}) {
+    std::vector<float> values = tensor(kFloat32, {1, 11, 12, 32}).to_floats();
+    for (int i = 0; i < 3; ++i) values[pick(0, std::ssize(values) - 1)] = outlier;
+    const std::vector inputs = {Tensor::of({1, 11, 12, 32}, values), weight};
+    const std::vector<float> wanted = evaluate(op, inputs, {&type, 1})[0].to_floats();
+    const std::vector<float> got = result_of(op, inputs, type).to_floats();
+    for (size_t i = 0; i < got.size(); ++i) {
+      if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+      const float size = *std::ranges::max_element(std::span(wanted).subspan(i / 40 * 40, 40));
+      ASSERT_NEAR(got[i], wanted[i], 1e-5F * size) << outlier << " at " << i;
+    }
+  }
+  expect_covered({"winograd4_f32"});
+}
+
+TEST_P(Products, FewRowsReadWeightsAsTheyAreStored) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t block = int64_t{8} << pick(0, 5);
+    const int64_t blocks = pick(1, 1200 / block);
+    const int64_t outputs = pick(1, 70);
+    const DataType stored = chance(3) ? kUInt8 : kInt8;
+    Encoding encoding{
+        stored, 4, {}, std::vector<int32_t>(outputs * blocks, stored == kUInt8 ? 8 : 0), 1, block, BlockExpansion{}};
+    const int64_t largest = chance(3) ? 255 : 16;
+    for (int64_t output = 0; output < outputs; ++output) {
+      const float scale = encoding.expansion->channel_scale.emplace_back(static_cast<float>(pick(64, 128)) / 8192);
+      for (int64_t i = 0; i < blocks; ++i) {
+        encoding.scale.push_back(scale *
+                                 static_cast<float>(encoding.expansion->multiplier.emplace_back(pick(1, largest))));
+      }
+    }
+    if (trial % 4 == 0) encoding = Encoding::per_tensor(kInt8, 0.01F, 0);
+    const DataType dtype = kActivationTypes[pick(1, 4)];
+    check(ops::FullyConnected{},
+          {tensor(dtype, {chance(2) ? 1 : pick(2, 33), block * blocks}),
+           filled({encoding.dtype, {outputs, block * blocks}, encoding})},
+          dtype);
+  }
+  expect_covered({"gemm_wide_w8_q16", "gemm_wide_w4_q16", "gemm_w4"});
 }
 
 TEST_P(Products, ImagesOfManyTiles) {
@@ -157,7 +285,8 @@ TEST_P(Products, MatMul) {
     const DataType other = dtype == kFloat32 ? dtype : kActivationTypes[pick(1, 4)];
     check(op, {tensor(dtype, a), tensor(other, b)}, dtype, chance(4) ? 1 : 2);
   }
-  expect_covered({"matmul_f32", "matmul_q8", "matmul_wide_q16", "matmul_planes_q16", "gemm"});
+  expect_covered(
+      {"matmul_f32", has_quads() ? "matmul_quads" : "matmul_q8", "matmul_wide_q16", "matmul_planes_q16", "gemm"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::ValuesIn(kInstructionSets), Tuned::name_of_set);

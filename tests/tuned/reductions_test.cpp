@@ -51,12 +51,29 @@ TEST_P(Tuned, ReducesOverMiddleAxes) {
   }
 }
 
+TEST_P(Tuned, ReducesOverLastAxes) {
+  using enum ops::Reduce::Kind;
+  for (const DataType dtype : kActivationTypes) {
+    for (const auto kind : {kMean, kSum, kMax, kMin, kSumSquare, kL2}) {
+      if (dtype != kFloat32 && (kind == kSumSquare || kind == kL2)) continue;
+      check(ops::Reduce{kind, {1, 2}}, {tensor(dtype, {pick(1, 3), pick(1, 3), pick(1, 2500), 1})}, dtype);
+      check(ops::Reduce{kind, {1}}, {tensor(dtype, {pick(1, 900), pick(1, 20)})}, dtype);
+    }
+  }
+  std::vector<float> values(80, 1);
+  values[3] = NAN;
+  values[70] = -INFINITY;
+  for (const auto kind : {kSum, kMax, kMin}) check(ops::Reduce{kind, {1}}, {Tensor::of({2, 40}, values)}, kFloat32);
+}
+
 TEST_P(Tuned, Softmax) {
   for (int trial = 0; trial < 60; ++trial) {
     Tensor input = tensor(kActivationTypes[trial % 5], {pick(1, 9), chance(5) ? 1100 : pick(1, 70), 1});
     if (input.type.encoding && chance(2)) input.type.encoding->scale[0] *= 37;
     check(ops::Softmax{1}, {input}, input.type.dtype);
   }
+  for (const int64_t length : {32, 33, 500, 1030, 2048})
+    check(ops::Softmax{1}, {tensor(chance(2) ? kUInt8 : kInt8, {3, length})}, kUInt8);
   const TensorType level{kUInt8, {5000}, Encoding::per_tensor(kUInt8, 1, 0)};
   check(ops::Softmax{0}, {Tensor::from_integers(level, Ints(5000, 7))}, kUInt16);
   check(ops::Softmax{1}, {Tensor::of({3, 2}, std::vector{1.0F, -INFINITY, 1.0F, NAN, 1e30F, 1e30F})}, kFloat32);
@@ -70,6 +87,9 @@ TEST_P(Tuned, LayerNorm) {
     if (chance(2)) inputs.push_back(tensor(dtype, {chance(4) ? 1 : shape[2]}));
     check(ops::LayerNorm{pick(1, 2), 1e-5F, chance(3)}, inputs, dtype);
   }
+  const TensorType brightest{kUInt8, {9000}, Encoding::per_tensor(kUInt8, 1, 0)};
+  check(ops::LayerNorm{0, 1e-5F, true}, {Tensor::from_integers(brightest, Ints(9000, 255)), tensor(kUInt8, {9000})},
+        kUInt16);
   check(ops::LayerNorm{0}, {Tensor::of({3}, std::vector{1e6F, 1e6F + 1, 1e6F + 1}), tensor(kFloat32, {3})}, kFloat32);
 }
 

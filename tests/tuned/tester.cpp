@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/normalization.h"
 #include "core/ir/ops/pool.h"
 #include "core/ir/ops/reduction.h"
@@ -22,9 +23,55 @@ namespace {
 constexpr size_t kGuard = 256;
 constexpr int kPoison = 0xFF;  // NaN as a float, and far from zero as an integer.
 
-bool sums(const Op& op) {
-  return ops::is_weighted(op) || op.is<ops::MatMul>() || op.is<ops::Pool>() || op.is<ops::Reduce>() ||
-         op.is<ops::Softmax>() || op.is<ops::LayerNorm>() || op.is<ops::GroupNorm>();
+float largest_finite(const Tensor& tensor) {
+  float largest = 0;
+  for (const float value : tensor.to_floats()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+// How far each float result may be from the reference's.
+std::vector<float> tolerances(const Request& request, const std::vector<Tensor>& inputs, const Tensor& expected) {
+  constexpr float kRounding = 0x1p-24F;
+  const Op& op = request.op;
+  const int64_t count = expected.type.elements();
+  const auto for_all = [&](float tolerance) { return std::vector(count, tolerance); };
+  // With terms of either sign, a sum of n grows to about sqrt(n) of them, and its n roundings to sqrt(n) of one.
+  const auto for_sum = [&](int64_t length, float term) {
+    return for_all(4 * static_cast<float>(length + 2) * kRounding * term);
+  };
+  if (expected.type.dtype != DataType::kFloat32) return for_all(0);
+  if (const int64_t products = ops::multiply_adds(op, request.signature)) {
+    const float bias = inputs.size() > 2 ? largest_finite(inputs[2]) : 0;
+    const int64_t length =
+        op.is<ops::ConvTranspose>() ? inputs[1].type.elements() / expected.type.shape.back() : products / count;
+    return for_sum(length, std::max(largest_finite(inputs[0]) * largest_finite(inputs[1]), bias));
+  }
+  if (const auto* pool = op.get_if<ops::Pool>()) return for_sum(element_count(pool->kernel), largest_finite(inputs[0]));
+  if (op.is<ops::Reduce>()) {
+    const int64_t length = inputs[0].type.elements() / count;
+    using enum ops::Reduce::Kind;
+    const ops::Reduce::Kind kind = op.get<ops::Reduce>().kind;
+    if (kind == kSumSquare || kind == kL2)
+      return for_all(2 * kRounding * largest_finite(expected));  // Summed in double.
+    if (kind == kMax || kind == kMin) return for_all(0);
+    return for_sum(length, largest_finite(inputs[0]) / static_cast<float>(kind == kMean ? length : 1));
+  }
+  if (op.is<ops::Softmax>() || op.is<ops::LayerNorm>() || op.is<ops::GroupNorm>()) {
+    return for_all(2e-5F * std::max(largest_finite(expected), 1.0F));
+  }
+
+  using enum ops::Unary::Kind;
+  const auto is_one_of = [&](auto... kinds) {
+    return op.is<ops::Unary>() && ((op.get<ops::Unary>().kind == kinds) || ...);
+  };
+  if (!is_one_of(kSigmoid, kTanh, kErf, kGelu, kGeluTanh)) return for_all(0);
+  // Both sides are within 3 ulp. A Gelu adds 1 to such a result, so its error goes by its operand.
+  std::vector<float> sizes = (is_one_of(kGelu, kGeluTanh) ? inputs[0] : expected).to_floats();
+  for (float& size : sizes)
+    size = std::isfinite(size) ? 8 * kRounding * std::abs(size) + std::numeric_limits<float>::min() : 0;
+  return sizes;
 }
 
 // The tasks run backwards, each on spoilt scratch memory, with guards around what they may write.
@@ -54,16 +101,12 @@ Tensor run(const Kernel& kernel, const std::vector<Tensor>& inputs, const Tensor
   return {type, std::move(output).freeze().slice(kGuard, type.bytes())};
 }
 
-testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, bool roughly) {
+testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, const std::vector<float>& tolerances) {
   if (actual.data == expected.data) return testing::AssertionSuccess();
   const std::vector<float> got = actual.to_floats();
   const std::vector<float> wanted = expected.to_floats();
-  float tolerance = 0;
-  for (const float value : wanted) {
-    if (roughly && std::isfinite(value)) tolerance = std::max(tolerance, 2e-5F * std::max(std::abs(value), 1.0F));
-  }
   for (size_t i = 0; i < got.size(); ++i) {
-    if (got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerance ||
+    if (got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerances[i] ||
         (std::isnan(got[i]) && std::isnan(wanted[i])))
       continue;
     return testing::AssertionFailure() << "element " << i << " is " << got[i] << ", not " << wanted[i];
@@ -148,13 +191,28 @@ void Tuned::check(const Op& op, const std::vector<Tensor>& inputs, const TensorT
     text += " " + to_string(inputs[slot].type);
   }
   const Tensor expected = evaluate(op, inputs, {&output, 1})[0];
+  const std::vector<float> allowed = tolerances(request, inputs, expected);
+  std::optional<Tensor> on_one_thread;
   for (const int threads : {1, 5}) {
     const std::unique_ptr<Kernel> kernel = choose_kernel(request, {microkernels_, threads});
     SCOPED_TRACE(fmt::format("{} -> {} by {} in {} tasks", text, to_string(output), kernel->name(), kernel->tasks()));
     EXPECT_TRUE(may_be_reference_ || kernel->name() != "reference");
-    EXPECT_TRUE(agree(run(*kernel, inputs, output), expected, !output.encoding && sums(op)));
+    const Tensor actual = run(*kernel, inputs, output);
+    EXPECT_TRUE(agree(actual, expected, allowed));
+    if (on_one_thread) {
+      EXPECT_TRUE(agree(actual, *on_one_thread, std::vector<float>(allowed.size())));
+    }
+    on_one_thread = actual;
     kernels_.insert(kernel->name());
   }
+}
+
+Tensor Tuned::result_of(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output) {
+  Request request{op, {types_of(inputs), {output}}, {inputs.begin(), inputs.end()}};
+  request.constants[0].reset();
+  const std::unique_ptr<Kernel> kernel = choose_kernel(request, {microkernels_, 1});
+  kernels_.insert(kernel->name());
+  return run(*kernel, inputs, output);
 }
 
 void Tuned::expect_covered(std::initializer_list<std::string_view> prefixes) const {

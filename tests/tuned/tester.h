@@ -12,7 +12,8 @@ namespace npuc::kernels {
 inline constexpr DataType kActivationTypes[] = {DataType::kFloat32, DataType::kUInt8, DataType::kUInt16,
                                                 DataType::kInt8, DataType::kInt16};
 
-inline constexpr const char* kInstructionSets[] = {"portable", "avx2", "avx512", "avx512vnni", "avx512vnni_emulated"};
+inline constexpr const char* kInstructionSets[] = {
+    "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512vnni_emulated", "neon", "neondot"};
 
 // Holds the tuned kernels of one instruction set to the reference. A set that this CPU lacks is skipped.
 class Tuned : public testing::TestWithParam<const char*> {
@@ -35,8 +36,11 @@ class Tuned : public testing::TestWithParam<const char*> {
   // Inputs from `first_constant` on are constants. The output gets an encoding that spans most of its real values.
   void check(const Op& op, const std::vector<Tensor>& inputs, DataType output, size_t first_constant = 1);
 
-  // Quantized results must be the reference's bits. So must floats, unless the op sums.
+  // Quantized results must be the reference's bits. So must floats, unless the op sums or takes an exponential.
   void check(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output, size_t first_constant = 1);
+
+  // What the kernel for one thread gives. All inputs but the first are constants.
+  Tensor result_of(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output);
 
   // Fails unless some kernel that was checked has a name that starts so.
   void expect_covered(std::initializer_list<std::string_view> prefixes) const;

@@ -15,13 +15,12 @@ struct Avx512Instructions {
   static constexpr bool kHasFma = true;
   static constexpr int kSums = 24;
   static constexpr int kPanelsAtOnce = 2;
-  static constexpr int kRows = 6;
+  static constexpr int kPairsCost = 2;
 
   using Floats = simd::Vector<float, kVectorBytes>;
   using Doubles = simd::Vector<double, kVectorBytes>;
   using Ints = simd::Vector<int32_t, kVectorBytes>;
   using Shorts = simd::Vector<uint16_t, kVectorBytes>;
-  using Bytes = simd::Vector<int8_t, kVectorBytes>;
 
   template <class V>
   static __m512i raw(V value) {
@@ -59,11 +58,31 @@ struct Avx512Instructions {
     return reinterpret_cast<Ints>(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(shorts, shorts)));
   }
 
+  static Ints round_to_bytes(Floats a, Floats b, Floats c, Floats d, Ints zeros) {
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const auto shorts = [&](Floats low, Floats high) {
+      return _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(low), _mm512_cvtps_epi32(high)), raw(zeros));
+    };
+    return reinterpret_cast<Ints>(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(shorts(a, b), shorts(c, d))));
+  }
+
+  // An access that crosses a cache line is slow even where its mask is clear, so these take the shortest register.
   static __mmask64 first_bytes(int64_t count) { return ~uint64_t{0} >> (kVectorBytes - count); }
   static Ints load_start(const void* from, int64_t bytes) {
-    return reinterpret_cast<Ints>(_mm512_maskz_loadu_epi8(first_bytes(bytes), from));
+    const __mmask64 mask = first_bytes(bytes);
+    if (bytes <= 16) return reinterpret_cast<Ints>(_mm512_zextsi128_si512(_mm_maskz_loadu_epi8(mask, from)));
+    if (bytes <= 32) return reinterpret_cast<Ints>(_mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(mask, from)));
+    return reinterpret_cast<Ints>(_mm512_maskz_loadu_epi8(mask, from));
   }
   static void store_start(void* to, Ints value, int64_t bytes) {
+    if (bytes <= 16) return store_within<16>(to, value, bytes);
+    bytes <= 32 ? store_within<32>(to, value, bytes) : store_within<64>(to, value, bytes);
+  }
+  template <int Most>
+  static void store_within(void* to, Ints value, int64_t bytes) {
+    if constexpr (Most == 16) return _mm_mask_storeu_epi8(to, first_bytes(bytes), _mm512_castsi512_si128(raw(value)));
+    if constexpr (Most == 32)
+      return _mm256_mask_storeu_epi8(to, first_bytes(bytes), _mm512_castsi512_si256(raw(value)));
     _mm512_mask_storeu_epi8(to, first_bytes(bytes), raw(value));
   }
 
@@ -77,8 +96,8 @@ struct Avx512Instructions {
     return reinterpret_cast<Ints>(_mm512_add_epi32(raw(sum), _mm512_madd_epi16(raw(a), raw(b))));
   }
 
-  static Bytes shuffle_bytes(Bytes table, Bytes indices) {
-    return reinterpret_cast<Bytes>(_mm512_shuffle_epi8(raw(table), raw(indices)));
+  static Shorts permute_shorts(Shorts low, Shorts high, Shorts indices) {
+    return reinterpret_cast<Shorts>(_mm512_permutex2var_epi16(raw(low), raw(indices), raw(high)));
   }
 };
 

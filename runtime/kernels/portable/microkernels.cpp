@@ -3,7 +3,7 @@
 namespace npuc::kernels {
 namespace {
 
-// The compiler's own 16-byte vectors, which become NEON on Arm and SSE2 on x86.
+// The compiler's own 16-byte vectors, for any CPU.
 struct Portable {
   static constexpr const char* kName = "portable";
   static constexpr int kVectorBytes = 16;
@@ -11,7 +11,7 @@ struct Portable {
   static constexpr bool kHasFma = false;
   static constexpr int kSums = 8;
   static constexpr int kPanelsAtOnce = 1;
-  static constexpr int kRows = 4;
+  static constexpr int kPairsCost = 4;
 
   using Floats = simd::Vector<float, kVectorBytes>;
   using Doubles = simd::Vector<double, kVectorBytes>;

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "runtime/kernels/simd/elementwise.h"
-#include "runtime/kernels/simd/gemm.h"
-#include "runtime/kernels/simd/gemm_operands.h"
+#include "runtime/kernels/simd/gemm_table.h"
 #include "runtime/kernels/simd/lookup.h"
 #include "runtime/kernels/simd/rowwise.h"
 #include "runtime/kernels/simd/transpose.h"
@@ -15,11 +14,12 @@ template <class Isa>
 consteval Microkernels microkernels_for() {
   using enum Arithmetic;
   return {.name = Isa::kName,
-          .rows = Isa::kRows,
           .columns = Blocks<Isa>::kLength,
-          .gemm = gemms_for<Isa, kFloat, kPairs, kWidePairs, kDepthwiseFloat, kDepthwisePairs, kDepthwiseWidePairs>(),
+          .gemms = gemms_for<Isa, kFloat, kPairs, kWidePairs, kDepthwiseFloat, kDepthwisePairs, kDepthwiseWidePairs>(),
           .stage = GemmOperands<Isa>::stage,
-          .pack = GemmOperands<Isa>::pack,
+          .interleave = GemmOperands<Isa>::interleave,
+          .sum_rows = GemmOperands<Isa>::sum_rows,
+          .are_finite = GemmOperands<Isa>::are_finite,
           .map = Elementwise<Isa>::map,
           .combine = Elementwise<Isa>::combine,
           .lookup = Lookups<Isa>::lookup,

@@ -13,7 +13,8 @@
 // An instruction set is a struct with internal linkage, so that every template here has internal linkage too. It has:
 //
 //   kName, kVectorBytes, kHasMasks, kHasFma
-//   kSums, kPanelsAtOnce, kRows                         A Gemm's largest tile: in vectors, in blocks, and in rows.
+//   kSums, kPanelsAtOnce                                A Gemm's largest tile: in vectors, and its width in blocks.
+//   kPairsCost                                          The instructions that dot_pairs takes.
 //   Ints load_bytes(p), Ints load_shorts(p)             Zero-extended.
 //   Shorts widen_bytes(p)                               Likewise.
 //   Ints broadcast(p)                                   Four bytes, at any address, in every lane.
@@ -22,9 +23,12 @@
 //   multiply_add(a, b, sum)                             Of floats and of doubles. With kHasFma it rounds once.
 //   Ints dot_pairs(sum, a, b)                           Two int16 products in each lane. It wraps.
 // and, if it has the instructions:
-//   Ints dot_quads(sum, unsigned_a, signed_b)           Four byte products in each lane.
+//   Ints dot_quads(sum, a, signed_b), kByteShift        Four byte products in each lane. `a` is signed if that is 128.
 //   Ints load_start(p, bytes), store_start(...)         With kHasMasks. They touch no other bytes.
+//   store_within<Most>(p, value, bytes)                 The same, for at most a quarter, a half or all of a vector.
+//   Ints round_to_bytes(a, b, c, d, zeros)              Adds the int16 `zeros`, and saturates. No float is above 2^30.
 //   Ints gather_shorts(table, indices)                  Four bytes from each of those uint16.
+//   Shorts permute_shorts(low, high, indices)           From a table of two vectors, by the low bits of each index.
 //   Bytes shuffle_bytes(table, indices)                 As x86's pshufb.
 namespace npuc::kernels::simd {
 
@@ -63,7 +67,12 @@ struct Blocks {
   template <class V>
   static V read(const void* from) {
     V value;
-    std::memcpy(&value, from, sizeof(V));
+    if constexpr (requires { value.high; }) {  // GCC would copy a whole Block through the stack, in halves of vectors.
+      value.low = read<decltype(value.low)>(from);
+      value.high = read<decltype(value.low)>(static_cast<const std::byte*>(from) + sizeof(value.low));
+    } else {
+      std::memcpy(&value, from, sizeof(V));
+    }
     return value;
   }
 
@@ -88,6 +97,18 @@ struct Blocks {
   // And these give NaN.
   static Floats maximum(Floats a, Floats b) { return a != a ? a : larger(a, b); }   // NOLINT(misc-redundant-expression)
   static Floats minimum(Floats a, Floats b) { return a != a ? a : smaller(a, b); }  // NOLINT(misc-redundant-expression)
+
+  template <int Distance = kLanes / 2, class V, class Fold>
+  static auto across_lanes(V x, Fold fold) {
+    if constexpr (Distance == 0) {
+      return x[0];
+    } else {
+      const V others = [&]<int... I>(std::integer_sequence<int, I...>) {
+        return __builtin_shufflevector(x, x, (I ^ Distance)...);
+      }(std::make_integer_sequence<int, kLanes>{});
+      return across_lanes<Distance / 2>(fold(x, others), fold);
+    }
+  }
 
   // From 1 to sizeof(V) bytes, and zeros. V is a vector or a Block.
   template <class V>
@@ -152,6 +173,37 @@ struct Blocks {
     visit(std::integral_constant<Width, Width::kShort>{});
   }
 
+  // Rounds to the nearest unsigned bytes.
+  static Ints saturated_bytes(Floats low, Floats high) {
+    if constexpr (requires { &Isa::round_to_bytes; }) return Isa::round_to_bytes(low, high, low, high, Ints{});
+    const auto nearest = [](Floats x) {
+      return reinterpret_cast<Ints>(smaller(larger(x, Floats{}), splat(255.0F)) + math::kRoundingShift) & 255;
+    };
+    return Isa::to_bytes(nearest(low), nearest(high));
+  }
+
+  // The saturated_bytes() of function(x, y), for a whole vector of unsigned bytes of each.
+  template <class Function>
+  static Ints map_bytes(const std::byte* x, const std::byte* y, Function function) {
+    const auto quarter = [&](int i) {
+      return function(Isa::load_bytes(x + i * kLanes), Isa::load_bytes(y + i * kLanes));
+    };
+    if constexpr (requires { &Isa::round_to_bytes; }) {
+      return Isa::round_to_bytes(quarter(0), quarter(1), quarter(2), quarter(3), Ints{});
+    } else {
+      const Ints low = saturated_bytes(quarter(0), quarter(1));
+      const Ints high = saturated_bytes(quarter(2), quarter(3));
+      return [&]<int... I>(std::integer_sequence<int, I...>) {
+        return __builtin_shufflevector(low, high, (I < kLanes / 2 ? I : I + kLanes / 2)...);
+      }(std::make_integer_sequence<int, kLanes>{});
+    }
+  }
+
+  template <class Count>
+  static void write_bytes(std::byte* to, Ints packed, Count count) {
+    std::is_same_v<Count, Whole> ? void(std::memcpy(to, &packed, kLength)) : write_few(to, packed, count);
+  }
+
   // A Format in registers.
   template <Width W = kAnyWidth>
   class Codec {
@@ -162,9 +214,15 @@ struct Blocks {
     explicit Codec(const Format& format)
         : width_(format.width),
           flip_(splat(format.flip)),
+          packed_flip_(
+              splat(static_cast<int32_t>(format.flip * (format.width == Width::kByte ? 0x01010101U : 0x10001U)))),
           as_float_(splat(format.flip | std::bit_cast<int32_t>(0x1p23F))),
           float_zero_(splat(0x1p23F + static_cast<float>(format.zero))),
           rounded_zero_(splat(std::bit_cast<int32_t>(math::kRoundingShift) - format.zero)),
+          short_zeros_(splat(static_cast<int32_t>(format.zero * 0x10001U))),
+          least_bytes_(splat(
+              W == Width::kByte ? static_cast<int32_t>((format.zero + static_cast<int32_t>(format.least)) * 0x01010101U)
+                                : 0)),
           scale_(splat(format.scale)),
           least_(splat(format.least)),
           most_(splat(format.most)),
@@ -204,26 +262,17 @@ struct Blocks {
       return {real(stored.low), real(stored.high)};
     }
 
-    template <class Count>
-    void store_stored(std::byte* row, int64_t first, Count count, Ints low, Ints high) const {
-      std::byte* to = row + first * bytes();
-      if constexpr (!std::is_same_v<Count, Whole>) {
-        if (is_float()) return write_few(to, Block<Ints>{low, high}, count * bytes());
-        write_few(to, width() == Width::kByte ? Isa::to_bytes(low, high) : Isa::to_shorts(low, high), count * bytes());
-      } else if (is_float()) {
-        write(to, low);
-        write(to + sizeof(Ints), high);
-      } else if (width() == Width::kByte) {
-        const Ints packed = Isa::to_bytes(low, high);
-        std::memcpy(to, &packed, kLength);
-      } else {
-        write(to, Isa::to_shorts(low, high));
-      }
-    }
-
     // Quantizer::store, on integers.
     template <class Count>
     void store_steps(std::byte* row, int64_t first, Count count, Floats low, Floats high) const {
+      if constexpr (W == Width::kByte && requires { &Isa::round_to_bytes; }) {
+        using Bytes = Vector<uint8_t, Isa::kVectorBytes>;
+        low = smaller(most_, low);
+        high = smaller(most_, high);
+        const Ints packed = Isa::round_to_bytes(low, high, low, high, short_zeros_);
+        const Bytes bounded = larger(reinterpret_cast<Bytes>(packed), reinterpret_cast<Bytes>(least_bytes_));
+        return write_bytes(row + first, reinterpret_cast<Ints>(bounded) ^ packed_flip_, count);
+      }
       store_each(row, first, count, low, high, [&](Floats x) { return rounded(smaller(larger(x, least_), most_)); });
     }
 
@@ -240,12 +289,24 @@ struct Blocks {
     template <class Count, class ToStored>
     void store_each(std::byte* row, int64_t first, Count count, Floats low, Floats high, ToStored to_stored) const {
       const auto stored = [&](Floats x) { return is_float() ? reinterpret_cast<Ints>(x) : to_stored(x); };
-      store_stored(row, first, count, stored(low), count > kLanes ? stored(high) : Ints{});
+      store_unsigned(row + first * bytes(), count, stored(low), count > kLanes ? stored(high) : Ints{});
     }
 
-    Ints rounded(Floats steps) const {
-      return (reinterpret_cast<Ints>(steps + math::kRoundingShift) - rounded_zero_) ^ flip_;
+    template <class Count>
+    void store_unsigned(std::byte* to, Count count, Ints low, Ints high) const {
+      constexpr bool kIsWhole = std::is_same_v<Count, Whole>;
+      if (is_float()) {
+        if (!kIsWhole) return write_few(to, Block<Ints>{low, high}, count * bytes());
+        write(to, low);
+        return write(to + sizeof(Ints), high);
+      }
+      const bool has_bytes = width() == Width::kByte;
+      const Ints packed = (has_bytes ? Isa::to_bytes(low, high) : Isa::to_shorts(low, high)) ^ packed_flip_;
+      if (!kIsWhole) return write_few(to, packed, count * bytes());
+      has_bytes ? void(std::memcpy(to, &packed, kLength)) : write(to, packed);
     }
+
+    Ints rounded(Floats steps) const { return reinterpret_cast<Ints>(steps + math::kRoundingShift) - rounded_zero_; }
 
     // A product by the rounded reciprocal, corrected once by its exact remainder, is the correctly rounded quotient
     // (Markstein's method), and is several times faster. kScaleLimit keeps the remainder from underflowing.
@@ -257,9 +318,12 @@ struct Blocks {
 
     Width width_;
     Ints flip_;
+    Ints packed_flip_;
     Ints as_float_;
     Floats float_zero_;
     Ints rounded_zero_;
+    Ints short_zeros_;
+    Ints least_bytes_;
     Floats scale_;
     Floats least_;
     Floats most_;

@@ -1,11 +1,29 @@
 #pragma once
 
-#include <numbers>
-
-#include "runtime/kernels/simd/block.h"
+#include "runtime/kernels/simd/activations.h"
 
 // Each formula is the reference kernel's, operation for operation.
 namespace npuc::kernels::simd {
+
+// The Shortcut of an Add or a Sub, in registers.
+template <class Isa>
+class SumShortcut {
+  using B = Blocks<Isa>;
+  using Floats = typename B::Floats;
+
+ public:
+  explicit SumShortcut(const Shortcut& found) : a_(B::splat(found.a)), b_(B::splat(found.b)), c_(B::splat(found.c)) {}
+
+  Floats operator()(typename B::Ints x, typename B::Ints y) const {
+    return Isa::multiply_add(__builtin_convertvector(x, Floats), a_,
+                             Isa::multiply_add(__builtin_convertvector(y, Floats), b_, c_));
+  }
+
+ private:
+  Floats a_;
+  Floats b_;
+  Floats c_;
+};
 
 template <class Isa>
 class Elementwise {
@@ -17,34 +35,23 @@ class Elementwise {
  public:
   [[gnu::flatten]] static void map(const Map& map, Source from, Target to, Extent extent) {
     const auto on_vectors = [&](auto function) { map_vectors(map, from, to, extent, function); };
-    const auto on_floats = [&](auto function) { map_floats(from, to, extent, function); };
-    const auto unit = [](float x) { return B::smaller(1.0F, B::larger(0.0F, x)); };
-    const float alpha = map.alpha;
-    const float beta = map.beta;
-    constexpr auto kInverseRoot2 = static_cast<float>(1 / std::numbers::sqrt2);
-    constexpr auto kRoot2OverPi = static_cast<float>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-    using enum Map::Kind;
-    // clang-format off
-    switch (map.kind) {
-      case kConvert: return convert(map, from, to, extent);
-      case kClamp: return on_vectors([=](Floats x) { return B::smaller(B::splat(beta), B::larger(B::splat(alpha), x)); });
-      case kLeakyRelu: return on_vectors([=](Floats x) { return x < 0 ? alpha * x : x; });
-      case kHardSigmoid: return on_floats([=](float x) { return unit(alpha * x + beta); });
-      case kHardSwish: return on_floats([=](float x) { return x * unit(x * (1.0F / 6) + 0.5F); });
-      case kSigmoid: return on_floats([](float x) { return math::sigmoid(x); });
-      case kTanh: return on_floats([](float x) { return math::tanh(x); });
-      case kGelu: return on_floats([](float x) { return 0.5F * x * (1 + math::erf(x * kInverseRoot2)); });
-      case kGeluTanh: return on_floats([](float x) {
-        return 0.5F * x * (1 + math::tanh(kRoot2OverPi * (x + 0.044715F * x * x * x)));
-      });
-      case kErf: return on_floats([](float x) { return math::erf(x); });
-      case kExp: return on_floats([](float x) { return math::exp(x); });
-      case kHalve: return on_floats([](float x) { return halve(x); });
+    if (map.input.width == Width::kFloat && map.output.width == Width::kFloat) {
+      for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+        Activations<Isa>::apply(map, reinterpret_cast<const float*>(from.data), reinterpret_cast<float*>(to.data),
+                                extent.length);
+      }
+      return;
     }
-    // clang-format on
+    const Floats alpha = B::splat(map.alpha);
+    const Floats beta = B::splat(map.beta);
+    if (map.kind == Map::Kind::kClamp)
+      return on_vectors([=](Floats x) { return B::smaller(beta, B::larger(alpha, x)); });
+    if (map.kind == Map::Kind::kLeakyRelu) return on_vectors([=](Floats x) { return x < 0 ? alpha * x : x; });
+    convert(map, from, to, extent);
   }
 
   static void combine(const Combine& op, Source a, Source b, Target to, Extent extent) {
+    if (op.shortcut.is_found) return by_shortcut(op, a, b, to, extent);
     const auto with = [&](auto function) {
       const bool alike = op.a.width == op.output.width && op.b.width == op.output.width;
       if (!alike || op.a_repeats || op.b_repeats) return combine_rows<kAnyWidth>(op, a, b, to, extent, function);
@@ -65,25 +72,6 @@ class Elementwise {
   }
 
  private:
-  // Adding a number whose last bit is half precision's last makes the CPU round there.
-  static float halve(float x) {
-    const float size = std::abs(x);
-    const auto power = std::bit_cast<float>(std::bit_cast<uint32_t>(size) & 0x7F800000);
-    const float shift = B::smaller(B::larger(power, 0x1p-14F), 0x1p16F) * 0x1p13F;
-    const float rounded = (size + shift) - shift;
-    return std::copysign(rounded >= 0x1p16F ? math::kInfinity : rounded, x);
-  }
-
-  template <class Function>
-  static void map_floats(Source from, Target to, Extent extent, Function function) {
-    for (int64_t row = 0; row < extent.rows; ++row) {
-      const auto* x = reinterpret_cast<const float*>(from.data + row * from.stride);
-      auto* y = reinterpret_cast<float*>(to.data + row * to.stride);
-#pragma omp simd
-      for (int64_t i = 0; i < extent.length; ++i) y[i] = function(x[i]);
-    }
-  }
-
   template <Width In, Width Out, class Function>
   static void map_rows(const Map& map, Source from, Target to, Extent extent, Function function) {
     const Codec<In> input(map.input);
@@ -99,11 +87,45 @@ class Elementwise {
   template <class Function>
   static void map_vectors(const Map& map, Source from, Target to, Extent extent, Function function) {
     if (map.input.width != map.output.width) return map_rows<kAnyWidth, kAnyWidth>(map, from, to, extent, function);
-    B::with_width(map.input.width, [&](auto width) { map_rows<width(), width()>(map, from, to, extent, function); });
+    map.input.width == Width::kByte ? map_rows<Width::kByte, Width::kByte>(map, from, to, extent, function)
+                                    : map_rows<Width::kShort, Width::kShort>(map, from, to, extent, function);
   }
 
   static void convert(const Map& map, Source from, Target to, Extent extent) {
-    map_vectors(map, from, to, extent, [](Floats x) { return x; });
+    const auto same = [](Floats x) { return x; };
+    if (map.input.width == Width::kFloat && map.output.width == Width::kByte) {
+      return map_rows<Width::kFloat, Width::kByte>(map, from, to, extent, same);
+    }
+    map_vectors(map, from, to, extent, same);
+  }
+
+  [[gnu::flatten, gnu::noinline]] static void by_shortcut(const Combine& op, Source a, Source b, Target to,
+                                                          Extent extent) {
+    using Ints = typename B::Ints;
+    const Codec<Width::kByte> left(op.a);
+    const Codec<Width::kByte> right(op.b);
+    const auto on_rows = [&](auto function) {
+      for (int64_t row = 0; row < extent.rows; ++row, a.data += a.stride, b.data += b.stride, to.data += to.stride) {
+        if (extent.length >= Isa::kVectorBytes) {
+          for (int64_t next = 0; next < extent.length; next += Isa::kVectorBytes) {
+            const int64_t first = B::smaller(next, extent.length - Isa::kVectorBytes);
+            B::write(to.data + first, B::map_bytes(a.data + first, b.data + first, function));
+          }
+          continue;
+        }
+        B::for_each(extent.length, [&](int64_t first, auto count) {
+          const auto x = left.load_stored(a.data, first, count);
+          const auto y = right.load_stored(b.data, first, count);
+          B::write_bytes(to.data + first, B::saturated_bytes(function(x.low, y.low), function(x.high, y.high)), count);
+        });
+      }
+    };
+    if (op.kind == Combine::Kind::kMul) {
+      return on_rows([&, factor = B::splat(op.shortcut.a), zero = B::splat(op.shortcut.c)](Ints x, Ints y) {
+        return Isa::multiply_add(left.steps(x) * right.steps(y), factor, zero);
+      });
+    }
+    on_rows(SumShortcut<Isa>(op.shortcut));
   }
 
   template <Width W, class Function>

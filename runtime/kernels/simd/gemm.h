@@ -1,71 +1,72 @@
 #pragma once
 
-#include "runtime/kernels/simd/gemm_sums.h"
+#include "runtime/kernels/simd/gemm_results.h"
+#include "runtime/kernels/simd/narrow_weights.h"
 
 // A Gemm takes a stripe of one or two panels at a time, and its rows in batches: first their sums, then their results.
 namespace npuc::kernels::simd {
 
-template <class Isa>
+constexpr bool is_depthwise(Arithmetic a) { return a >= Arithmetic::kDepthwiseFloat; }
+
+// The dense arithmetic of the same steps.
+constexpr Arithmetic steps_of(Arithmetic a) {
+  return static_cast<Arithmetic>(static_cast<size_t>(a) % static_cast<size_t>(Arithmetic::kDepthwiseFloat));
+}
+
+template <class Isa, Arithmetic A>
 class Gemms {
   using B = Blocks<Isa>;
-  using Floats = typename B::Floats;
   using Ints = typename B::Ints;
   using Doubles = Vector<double, Isa::kVectorBytes>;
+  using Results = GemmResults<Isa>;
+  using Narrow = NarrowWeights<Isa>;
 
   static constexpr int kVectorBytes = Isa::kVectorBytes;
-  static constexpr int64_t kPanelSums = 2 * kBatchRows;
-
-  static constexpr bool is_float(Arithmetic a) { return a == Arithmetic::kFloat || a == Arithmetic::kDepthwiseFloat; }
-  static constexpr bool is_depthwise(Arithmetic a) { return a >= Arithmetic::kDepthwiseFloat; }
+  static constexpr bool kIsDepthwise = is_depthwise(A);
+  static constexpr bool kIsFloat = steps_of(A) == Arithmetic::kFloat;
+  static constexpr bool kIsWide = steps_of(A) == Arithmetic::kWidePairs;
+  static constexpr bool kMayBeNarrow = A == Arithmetic::kPairs || A == Arithmetic::kWidePairs;
 
  public:
-  template <Arithmetic A>
-  static void gemm(const Gemm& gemm) {
-    constexpr int64_t kPanels = is_depthwise(A) ? 1 : Isa::kPanelsAtOnce;
-    Batch batch{.panel_bytes = gemm.panel_bytes};
-    for (int64_t column = 0; column < gemm.columns; column += kPanels * B::kLength) {
+  using Sums = std::conditional_t<kIsFloat, typename B::Floats, Ints>;
+  using Loops = GemmSums<Isa, Sums, steps_of(A) == Arithmetic::kQuads>;
+
+  static constexpr bool kMayStoreBytes = Loops::kCanStoreBytes && !kIsWide;
+  static constexpr int64_t kPanels = kIsDepthwise ? 1 : Isa::kPanelsAtOnce;
+  static constexpr int64_t kPanelSums = 2 * kBatchRows;
+
+  static void multiply(const Gemm& gemm) {
+    const bool is_one_stream = kMayBeNarrow && gemm.storage != WeightStorage::kWhole && gemm.rows == 1;
+    const int64_t width = (is_one_stream ? 1 : kPanels) * B::kLength;
+    const bool may_store_bytes =
+        kMayStoreBytes && gemm.epilogue->has_plain_bytes && !is_one_stream && gemm.run_count > 0;
+    Batch batch{.panel_bytes = gemm.panel_bytes, .next_panel_bytes = gemm.panel_bytes};
+    for (int64_t column = 0; column < gemm.columns; column += width) {
       const std::byte* panel = gemm.panels + column / B::kLength * gemm.panel_bytes;
       const std::byte* head = gemm.heads + column / B::kLength * gemm.head_bytes;
-      batch.data = gemm.data + (is_depthwise(A) ? column * (is_float(A) ? 4 : 2) : 0);
-      for (int64_t row = 0; row < gemm.rows; row += kBatchRows) {
-        const Part stripe{head,   panel,
-                          row,    B::smaller(gemm.rows - row, kBatchRows),
-                          column, B::smaller(gemm.columns - column, kPanels * B::kLength)};
+      const std::byte* next_stripe = panel + (column + width < gemm.columns ? kPanels * gemm.panel_bytes : 0);
+      batch.data = gemm.data + (kIsDepthwise ? 4 * column : 0);
+      const int64_t columns = B::smaller(gemm.columns - column, width);
+      const bool stores_bytes =
+          may_store_bytes && (Isa::kHasMasks || columns % (kIsDepthwise ? B::kLength : B::kLanes) == 0);
+      // Without sums in memory, nothing limits a batch.
+      const bool is_one_block = kIsDepthwise || (gemm.run_count == 1 && gemm.storage == WeightStorage::kWhole);
+      const int64_t batch_rows = stores_bytes && is_one_block && !gemm.epilogue->adds ? 4 * kBatchRows : kBatchRows;
+      for (int64_t row = 0; row < gemm.rows; row += batch_rows) {
+        const Part stripe{head, gemm.output_offsets + row, B::smaller(gemm.rows - row, batch_rows), column, columns};
         batch.data_offsets = gemm.data_offsets + row;
         batch.rows = stripe.rows;
         batch.weights = panel;
-        prefetch_results(gemm, stripe);
-        if constexpr (A == Arithmetic::kWidePairs || A == Arithmetic::kDepthwiseWidePairs) {
-          wide_batch<A>(gemm, stripe, batch);
+        batch.start = head;
+        batch.start_panel_stride = gemm.head_bytes;
+        if (!stores_bytes || gemm.epilogue->adds) Results::prefetch(gemm, stripe);
+        if constexpr (kIsWide) {
+          wide_batch(gemm, stripe, next_stripe, batch);
         } else {
-          std::conditional_t<is_float(A), Floats, Ints> sums[kPanels * kPanelSums];
-          batch.start = head;
-          batch.start_panel_stride = gemm.head_bytes;
-          sum<A>(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, batch, sums);
-          for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, sums + at); });
+          plain_batch(gemm, stripe, next_stripe, gemm.row_terms != nullptr ? gemm.row_terms + row : nullptr,
+                      stores_bytes, batch);
         }
       }
-    }
-  }
-
- private:
-  // A batch's results in a stripe, or in one panel of it.
-  struct Part {
-    const std::byte* head;
-    const std::byte* panel;  // The stripe's first.
-    int64_t first_row;
-    int64_t rows;
-    int64_t first_column;
-    int64_t columns;
-  };
-
-  // So that their lines arrive while the sums are taken.
-  [[gnu::always_inline]] static void prefetch_results(const Gemm& gemm, const Part& stripe) {
-    constexpr int64_t kLine = 64;
-    const int64_t size = gemm.format.width == Width::kFloat ? 4 : static_cast<int64_t>(gemm.format.width);
-    const int64_t* offsets = gemm.output_offsets + stripe.first_row;
-    for (int64_t at = stripe.first_column * size; at < (stripe.first_column + stripe.columns) * size; at += kLine) {
-      for (int64_t row = 0; row < stripe.rows; ++row) __builtin_prefetch(gemm.output + offsets[row] + at, 0, 2);
     }
   }
 
@@ -81,10 +82,10 @@ class Gemms {
   }
 
   // Adds these runs to the batch's start, and moves its weights past them. It takes a block of steps for all the tiles
-  // before the next, so that they read those weights from the first cache.
-  template <Arithmetic A, class Sums>
-  static void sum(const Gemm& gemm, const Part& stripe, const Run* run, const Run* end, Batch& batch, Sums* sums) {
-    using Loops = GemmSums<Isa, Sums, A == Arithmetic::kQuads>;
+  // before the next, so that they read those weights from the first cache. `following` is read after the Gemm's last
+  // run.
+  static void sum(const Gemm& gemm, const Part& stripe, const Run* run, const Run* end, const std::byte* following,
+                  Batch& batch, Sums* sums, const ByteTarget* target = nullptr) {
     batch.start_row_stride = 0;
     if (run == end) {
       for_each_panel(gemm, stripe, [&](const Part& /*part*/, int64_t at) {
@@ -92,19 +93,24 @@ class Gemms {
         for (int64_t row = 0; row < stripe.rows; ++row) std::memcpy(sums + at + 2 * row, start, 2 * sizeof(Sums));
       });
     }
+    const bool is_narrow = kMayBeNarrow && gemm.storage != WeightStorage::kWhole;
+    const bool takes_all = kIsDepthwise || (is_narrow && gemm.rows == 1);
     while (run != end) {
       int64_t steps = 0;
       batch.runs = run;
-      for (; run != end && (is_depthwise(A) || steps + run->steps <= kLongestRun); ++run) steps += run->steps;
+      for (; run != end && (takes_all || steps + run->steps <= kLongestRun); ++run) steps += run->steps;
       batch.runs_end = run;
-      const std::byte* const after = batch.weights + steps * 2 * kVectorBytes;
-      if constexpr (is_depthwise(A)) {
+      const std::byte* const after =
+          batch.weights + (is_narrow ? Narrow::bytes_of(gemm, steps) : steps * 2 * kVectorBytes);
+      batch.next_weights = run == gemm.runs + gemm.run_count ? following : after;
+      batch.target = run == end ? target : nullptr;
+      const int64_t vectors = (stripe.columns + B::kLanes - 1) / B::kLanes;
+      if constexpr (kIsDepthwise) {
         Loops::depthwise(batch, sums);
-      } else {
-        const bool is_last = run == gemm.runs + gemm.run_count;
-        const bool has_next = stripe.first_column + stripe.columns < gemm.columns;
-        batch.next_weights = is_last ? stripe.panel + (has_next ? Isa::kPanelsAtOnce * gemm.panel_bytes : 0) : after;
-        Loops::dense(batch, (stripe.columns + B::kLanes - 1) / B::kLanes, sums);
+      } else if (!is_narrow) {
+        Loops::dense(batch, vectors, sums);
+      } else if constexpr (kMayBeNarrow) {
+        gemm.rows == 1 ? Narrow::one_row(gemm, batch, sums) : sum_widened(gemm, batch, steps, vectors, sums);
       }
       batch.weights = after;
       batch.start = reinterpret_cast<const std::byte*>(sums);
@@ -113,12 +119,55 @@ class Gemms {
     }
   }
 
+ private:
+  static void plain_batch(const Gemm& gemm, const Part& stripe, const std::byte* next_stripe, const int32_t* row_terms,
+                          bool stores_bytes, Batch& batch) {
+    const ByteTarget target{gemm.output + stripe.first_column,
+                            stripe.output_offsets,
+                            stripe.head + kHeadMultipliers * B::kLength,
+                            gemm.head_bytes,
+                            stripe.columns,
+                            static_cast<int32_t>(gemm.epilogue->product.zero * 0x10001U),
+                            row_terms};
+    Sums sums[kPanels * kPanelSums];
+    sum(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, next_stripe, batch, sums,
+        stores_bytes ? &target : nullptr);
+    if constexpr (kMayStoreBytes) {
+      if (stores_bytes) {
+        if (gemm.epilogue->adds) Results::add_in_place(gemm, stripe);
+        return;
+      }
+    }
+    for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) {
+      if constexpr (A == Arithmetic::kQuads) {
+        if (row_terms != nullptr) add_row_terms(row_terms, part.rows, sums + at);
+      }
+      Results::finish(gemm, part, sums + at);
+    });
+  }
+
+  static void sum_widened(const Gemm& gemm, Batch batch, int64_t steps, int64_t vectors, Sums* sums) {
+    typename B::template Block<Ints> whole[kPanels][kLongestRun];
+    for (int64_t panel = 0; 2 * panel < vectors; ++panel) {
+      Narrow::widen(gemm, batch.weights + panel * gemm.panel_bytes, steps, whole[panel]);
+    }
+    batch.weights = reinterpret_cast<const std::byte*>(whole);
+    batch.panel_bytes = sizeof(whole[0]);
+    Loops::dense(batch, vectors, sums);
+  }
+
+  static void add_row_terms(const int32_t* terms, int64_t rows, Sums* sums) {
+    using Wrapping = Vector<uint32_t, kVectorBytes>;
+    for (int64_t i = 0; i < 2 * rows; ++i) {
+      sums[i] = reinterpret_cast<Ints>(reinterpret_cast<Wrapping>(sums[i]) + static_cast<uint32_t>(terms[i / 2]));
+    }
+  }
+
   // Sums the runs up to each flush, and adds them to doubles.
-  template <Arithmetic A>
-  static void wide_batch(const Gemm& gemm, const Part& stripe, Batch& batch) {
+  static void wide_batch(const Gemm& gemm, const Part& stripe, const std::byte* next_stripe, Batch& batch) {
     static constexpr Ints kZeros[2] = {};
-    Ints sums[Isa::kPanelsAtOnce * kPanelSums];
-    Doubles totals[2 * Isa::kPanelsAtOnce * kPanelSums];
+    Ints sums[kPanels * kPanelSums];
+    Doubles totals[2 * kPanels * kPanelSums];
     const Run* const end = gemm.runs + gemm.run_count;
     const Run* run = gemm.runs;
     do {
@@ -127,12 +176,12 @@ class Gemms {
       while (run != end && factor == 0) factor = run++->flush;
       batch.start = reinterpret_cast<const std::byte*>(kZeros);
       batch.start_panel_stride = 0;
-      sum<A>(gemm, stripe, first, run, batch, sums);
+      sum(gemm, stripe, first, run, next_stripe, batch, sums);
       for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) {
         flush(part, sums + at, factor, first == gemm.runs, totals + 2 * at);
       });
     } while (run != end);
-    for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { finish(gemm, part, totals + 2 * at); });
+    for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) { Results::finish(gemm, part, totals + 2 * at); });
   }
 
   // The totals start at the biases. They are integers below 2^53, and so exact.
@@ -153,61 +202,6 @@ class Gemms {
       }
     }
   }
-
-  template <class Sums>
-  [[gnu::flatten, gnu::noinline]] static void finish(const Gemm& gemm, const Part& part, const Sums* sums) {
-    if constexpr (std::is_same_v<Sums, Floats>) {
-      finish_as<Width::kFloat>(gemm, part, sums);
-    } else if (gemm.format.width == Width::kByte) {
-      finish_as<Width::kByte>(gemm, part, sums);
-    } else {
-      finish_as<Width::kShort>(gemm, part, sums);
-    }
-  }
-
-  template <Width W, class Sums>
-  static void finish_as(const Gemm& gemm, const Part part, const Sums* sums) {
-    const typename B::template Codec<W> codec(gemm.format);
-    const Floats least = B::splat(gemm.format.least);
-    const Floats most = B::splat(gemm.format.most);
-    const auto multipliers =
-        B::template read<typename B::template Block<Floats>>(part.head + kHeadMultipliers * B::kLength);
-
-    // A clamped float, or steps of the output.
-    const auto result = [&](int64_t row, int vector) {
-      const Floats multiplier = vector == 0 ? multipliers.low : multipliers.high;
-      const int64_t at = 2 * row + vector;
-      if constexpr (std::is_same_v<Sums, Floats>) {
-        return B::smaller(most, B::larger(least, sums[at]));
-      } else if constexpr (std::is_same_v<Sums, Ints>) {
-        return __builtin_convertvector(sums[at], Floats) * multiplier;
-      } else {
-        return Isa::to_floats(sums[2 * at], sums[2 * at + 1]) * multiplier;
-      }
-    };
-    std::byte* const output = gemm.output + part.first_column * codec.bytes();
-    const int64_t* const offsets = gemm.output_offsets + part.first_row;
-    const auto store = [&](auto count, int last_vector) {
-      for (int64_t row = 0; row < part.rows; ++row) {
-        codec.store_steps(output + offsets[row], 0, count, result(row, 0), result(row, last_vector));
-      }
-    };
-    if (part.columns == B::kLength) return store(typename B::Whole{}, 1);
-    part.columns > B::kLanes ? store(part.columns, 1) : store(part.columns, 0);
-  }
 };
-
-template <class Isa, Arithmetic... All>
-consteval GemmTable gemms_for() {
-  GemmTable table{};
-  ((table[static_cast<size_t>(All)] = Gemms<Isa>::template gemm<All>), ...);
-  return table;
-}
-
-template <class Isa>
-consteval GemmTable vnni_gemms_for() {
-  using enum Arithmetic;
-  return gemms_for<Isa, kPairs, kWidePairs, kQuads, kDepthwisePairs, kDepthwiseWidePairs>();
-}
 
 }  // namespace npuc::kernels::simd

@@ -19,14 +19,116 @@ class GemmOperands {
                         : stage_rows<uint16_t, uint16_t>(how, from, to, extent);
   }
 
+  [[gnu::flatten]] static void interleave(const Interleaving& how, Source from, Target to, Extent extent) {
+    if (how.staging.to_bytes == 1) return interleave_line<Width::kByte, uint8_t>(how, from, to, extent);
+    how.staging.from_bytes == 1 ? interleave_line<Width::kByte, uint16_t>(how, from, to, extent)
+                                : interleave_line<Width::kShort, uint16_t>(how, from, to, extent);
+  }
+
+  [[gnu::flatten]] static void sum_rows(Source from, Extent extent, int32_t shift, int32_t factor, int32_t* terms) {
+    const auto sign = static_cast<uint8_t>(shift);
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride) {
+      const auto* x = reinterpret_cast<const uint8_t*>(from.data);
+      Ints sums{};
+      int64_t i = 0;
+      for (; i + B::kLanes <= extent.length; i += B::kLanes) sums += Isa::load_bytes(x + i) ^ shift;
+      int32_t sum = B::across_lanes(sums, [](Ints a, Ints b) { return a + b; });
+      for (; i < extent.length; ++i) sum += x[i] ^ sign;
+      terms[row] = factor * sum;
+    }
+  }
+
+  static bool are_finite(const float* values, int64_t count) {
+    int32_t largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (int64_t i = 0; i < count; ++i)
+      largest = B::larger(largest, B::template read<int32_t>(values + i) & 0x7FFFFFFF);
+    return largest < 0x7F800000;
+  }
+
+  template <Arithmetic A>
   [[gnu::flatten]] static void pack(const Packing& how, Source from, Extent extent, std::byte* panel) {
-    B::with_width(how.format.width, [&](auto width) {
-      B::for_each(extent.length,
-                  [&](int64_t /*first*/, auto count) { pack_rows<width()>(how, from, extent.rows, count, panel); });
+    B::for_each(extent.length, [&](int64_t /*first*/, auto count) {
+      if constexpr (A == Arithmetic::kFloat) {
+        pack_rows<Width::kFloat>(how, from, extent.rows, count, panel);
+      } else if constexpr (A == Arithmetic::kQuads) {
+        pack_quads(how, from, extent.rows, count, panel);
+      } else {
+        how.format.width == Width::kByte ? pack_rows<Width::kByte>(how, from, extent.rows, count, panel)
+                                         : pack_rows<Width::kShort>(how, from, extent.rows, count, panel);
+      }
     });
   }
 
  private:
+  using Unsigned = Vector<uint32_t, Isa::kVectorBytes>;
+
+  static Ints shifted(Ints x, int bits) { return reinterpret_cast<Ints>(reinterpret_cast<Unsigned>(x) << bits); }
+
+  // Each pixel is shifted in from the right, so that every entry takes one load.
+  template <Width W, class Part>
+  static void interleave_line(const Interleaving how, Source from, Target to, Extent extent) {
+    using Parts = Vector<Part, Isa::kVectorBytes>;
+    constexpr int64_t kParts = 4 / sizeof(Part);
+    const typename B::template Codec<W> codec({});
+    const auto flip = static_cast<Part>(how.staging.flip);
+    const auto shift = static_cast<Part>(how.staging.shift);
+    const auto staged = [&](Ints x) {
+      const auto parts = reinterpret_cast<Parts>(x);
+      return sizeof(Part) == 1 ? parts ^ static_cast<Part>(flip ^ shift) : (parts ^ flip) - shift;
+    };
+    const Ints zero = B::splat(how.stored_zero);
+    B::for_each(extent.length, [&](int64_t channel, auto count) {
+      for (int64_t chain = 0; chain < B::smaller(how.dilation, extent.rows); ++chain) {
+        Block entry{};
+        int64_t pixel = how.first + chain;
+        const auto shift_in = [&] {
+          const Block x = static_cast<uint64_t>(pixel) < how.pixels
+                              ? codec.load_stored(from.data + pixel * from.stride, channel, count)
+                              : Block{zero, zero};
+          entry = {shifted(entry.low, 8 * sizeof(Part)) | x.low, shifted(entry.high, 8 * sizeof(Part)) | x.high};
+          pixel += how.dilation;
+        };
+        for (int64_t i = 1; i < kParts; ++i) shift_in();
+        std::byte* next = to.data + chain * to.stride + 4 * channel;
+        const auto emit = [&] {
+          B::write(next, staged(entry.low));
+          B::write(next + sizeof(Ints), staged(entry.high));
+          next += how.dilation * to.stride;
+        };
+        shift_in();
+        emit();
+        if (how.step == 1) {
+          for (int64_t i = chain + how.dilation; i < extent.rows; i += how.dilation) shift_in(), emit();
+        } else {
+          for (int64_t i = 1; i < extent.rows; ++i) shift_in(), shift_in(), emit();
+        }
+      }
+    });
+  }
+
+  // Quads have no room for a centered byte, so this packs it less 128.
+  template <class Count>
+  static void pack_quads(const Packing& how, Source from, int64_t depth, Count count, std::byte* panel) {
+    const typename B::template Codec<Width::kByte> codec(how.format);
+    auto* weights = reinterpret_cast<Block*>(panel + kHeadBytes * B::kLength);
+    const Ints middle = B::splat(128 ^ how.format.flip);
+    const Ints signs = B::splat(static_cast<int32_t>((128 ^ how.format.flip) * 0x01010101U));
+    const Ints ones = B::splat(0x01010101);
+    Block sums{};
+    for (int64_t k = 0; k < depth; k += 4, ++weights) {
+      Block step{};
+      unrolled<4>([&](int i) {
+        const Block x =
+            k + i < depth ? codec.load_stored(from.data + (k + i) * from.stride, 0, count) : Block{middle, middle};
+        step = {step.low | shifted(x.low, 8 * i), step.high | shifted(x.high, 8 * i)};
+      });
+      *weights = {step.low ^ signs, step.high ^ signs};
+      sums = {Isa::dot_quads(sums.low, ones, weights->low), Isa::dot_quads(sums.high, ones, weights->high)};
+    }
+    write_biases(how, sums, panel);
+  }
+
   template <class From, class To>
   static void stage_rows(const Staging& how, Source from, Target to, Extent extent) {
     constexpr int64_t kCount = B::kLength;
@@ -52,10 +154,7 @@ class GemmOperands {
     }
   }
 
-  static Ints paired(Ints first, Ints second) {
-    using Unsigned = Vector<uint32_t, Isa::kVectorBytes>;
-    return (first & 0xFFFF) | reinterpret_cast<Ints>(reinterpret_cast<Unsigned>(second) << 16);
-  }
+  static Ints paired(Ints first, Ints second) { return (first & 0xFFFF) | shifted(second, 16); }
 
   template <Width W, class Count>
   static void pack_rows(const Packing& how, Source from, int64_t depth, Count count, std::byte* panel) {
@@ -90,11 +189,16 @@ class GemmOperands {
   }
 
   static void write_biases(const Packing& how, const Block& sums, std::byte* panel) {
-    for (int column = 0; column < B::kLength; ++column) {
-      const int64_t bias = int64_t{how.data_offset} * (column < B::kLanes ? sums.low : sums.high)[column % B::kLanes];
-      how.wide ? B::write(panel + column * sizeof(double), static_cast<double>(bias))
-               : B::write(panel + column * sizeof(int32_t), static_cast<int32_t>(bias));
+    constexpr int64_t kSize = Isa::kVectorBytes;
+    if (!how.wide) {
+      B::write(panel, reinterpret_cast<Unsigned>(sums.low) * static_cast<uint32_t>(how.data_offset));
+      B::write(panel + kSize, reinterpret_cast<Unsigned>(sums.high) * static_cast<uint32_t>(how.data_offset));
+      return;
     }
+    unrolled<4>([&](int i) {
+      const auto sum = Isa::load_as_doubles(reinterpret_cast<const std::byte*>(&sums) + i * kSize / 2);
+      B::write(panel + i * kSize, sum * static_cast<double>(how.data_offset));
+    });
   }
 };
 

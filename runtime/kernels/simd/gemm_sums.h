@@ -10,8 +10,19 @@
 // No instruction here saturates: x86's pmaddubsw is never used.
 namespace npuc::kernels::simd {
 
-// The rows whose sums are held in memory at once. Every tile's height divides it.
-inline constexpr int64_t kBatchRows = 24;
+template <class Isa>
+inline constexpr int kDepthwiseRows = Isa::kSums > 12 ? 8 : 4;
+
+// Where a stripe's sums go straight from registers, if the Epilogue has plain bytes.
+struct ByteTarget {
+  std::byte* output;  // At the stripe's first column.
+  const int64_t* offsets;
+  const std::byte* multipliers;
+  int64_t head_bytes;
+  int64_t columns;
+  int32_t zeros;  // The zero point, as two int16.
+  const int32_t* row_terms;
+};
 
 // Some rows of data by one panel, or by two that follow each other.
 struct Batch {
@@ -23,11 +34,14 @@ struct Batch {
   const std::byte* weights;
   int64_t panel_bytes;
   const std::byte* next_weights;  // As many are prefetched meanwhile.
+  int64_t next_panel_bytes;
 
   // What the sums start from, with strides in bytes: biases, zeros or earlier sums.
   const std::byte* start;
   int64_t start_panel_stride;
   int64_t start_row_stride;
+
+  const ByteTarget* target;  // If it is null, the sums go to memory.
 };
 
 // `Sums` is Floats or Ints. Sums go to [panel][kBatchRows][2] vectors.
@@ -41,6 +55,8 @@ class GemmSums {
   static constexpr int kMostRows = 8;  // Each takes a general register.
 
  public:
+  static constexpr bool kCanStoreBytes = !kIsFloat && requires { &Isa::round_to_bytes; };
+
   static void dense(const Batch& batch, int64_t vectors, Sums* sums) {
     if constexpr (Isa::kPanelsAtOnce > 1) {
       if (vectors == 4) return dense_tiles<4>(batch, sums);
@@ -49,9 +65,10 @@ class GemmSums {
     vectors == 2 ? dense_tiles<2>(batch, sums) : dense_tiles<1>(batch, sums);
   }
 
-  // All rows have the same start.
+  // All rows have the same start, and there is a run.
   static void depthwise(const Batch& batch, Sums* sums) {
-    depthwise_rows<1>(batch, depthwise_rows<Isa::kSums / 3>(batch, 0, sums), sums);
+    const int64_t row = depthwise_rows<kDepthwiseRows<Isa>>(batch, 0, sums);
+    if (row < batch.rows) depthwise_rows<1>(batch, row, sums);
   }
 
  private:
@@ -92,7 +109,7 @@ class GemmSums {
       const int64_t panel_bytes = batch.panel_bytes;
       const int64_t own_vector = first / Rows % Vectors;  // Each tile prefetches one of every step.
       const intptr_t ahead = reinterpret_cast<intptr_t>(batch.next_weights) - reinterpret_cast<intptr_t>(weights) +
-                             own_vector / 2 * panel_bytes + own_vector % 2 * kVectorBytes;
+                             own_vector / 2 * batch.next_panel_bytes + own_vector % 2 * kVectorBytes;
       const Run* run = batch.runs;
       do {
         const int64_t end = run->offset + int64_t{4} * run->steps;
@@ -109,84 +126,98 @@ class GemmSums {
           at += 4;
         } while (at != end);
       } while (++run != batch.runs_end);
-      unrolled<Rows * Vectors>([&](int i) {
-        const int row = i / Vectors;
-        const int vector = i % Vectors;
-        results[(vector / 2 * kBatchRows + first + row) * 2 + vector % 2] = sums[row][vector];
-      });
+      store(batch, first, sums, results);
     }
     return first;
-  }
-
-  // Pairs the int16 of a with those of b, from the first or the second half of each 16 bytes: one instruction anywhere.
-  template <int Half>
-  static Ints paired(Ints a, Ints b) {
-    using Shorts = Vector<int16_t, kVectorBytes>;
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return reinterpret_cast<Ints>(
-          __builtin_shufflevector(reinterpret_cast<Shorts>(a), reinterpret_cast<Shorts>(b),
-                                  (I / 8 * 8 + Half * 4 + I % 8 / 2 + I % 2 * B::kLength)...));
-    }(std::make_integer_sequence<int, B::kLength>{});
-  }
-
-  // To the order in which paired() leaves the columns, and back.
-  template <int Half>
-  static Sums as_paired(Sums first, Sums second) {
-    if constexpr (kIsFloat) return Half == 0 ? first : second;
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return __builtin_shufflevector(first, second, (I / 4 * 8 + Half * 4 + I % 4)...);
-    }(std::make_integer_sequence<int, B::kLanes>{});
-  }
-
-  template <int Half>
-  static Sums in_order(Sums first, Sums second) {
-    if constexpr (kIsFloat) return Half == 0 ? first : second;
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      constexpr auto kPlace = [](int column) { return column / 8 * 4 + column % 4 + column / 4 % 2 * B::kLanes; };
-      return __builtin_shufflevector(first, second, kPlace(Half * B::kLanes + I)...);
-    }(std::make_integer_sequence<int, B::kLanes>{});
-  }
-
-  // A block of one tap of floats, or of two taps of int16.
-  static auto load_taps(const std::byte* first, const std::byte* second) {
-    const auto a = B::template read<Sums>(first);
-    const auto b = B::template read<Sums>(second);
-    if constexpr (kIsFloat) {
-      return typename B::template Block<Sums>{a, b};
-    } else {
-      return typename B::template Block<Sums>{paired<0>(a, b), paired<1>(a, b)};
-    }
   }
 
   template <int Rows>
   [[gnu::flatten, gnu::noinline]] static int64_t depthwise_rows(const Batch& batch, int64_t first, Sums* results) {
     const auto start = B::template read<typename B::template Block<Sums>>(batch.start);
-    const Sums low = as_paired<0>(start.low, start.high);
-    const Sums high = as_paired<1>(start.low, start.high);
     for (; first + Rows <= batch.rows; first += Rows) {
       const std::byte* data[Rows];
       unrolled<Rows>([&](int row) { data[row] = batch.data + batch.data_offsets[first + row]; });
       Sums sums[Rows][2];
-      unrolled<Rows>([&](int row) { sums[row][0] = low, sums[row][1] = high; });
+      unrolled<Rows>([&](int row) { sums[row][0] = start.low, sums[row][1] = start.high; });
       const std::byte* weights = batch.weights;
       const Run* run = batch.runs;
       do {
         const int64_t offset = run->offset;
-        const int64_t second_offset = kIsFloat ? offset + kVectorBytes : run->second_offset;
-        const auto w = load_taps(weights, weights + kVectorBytes);
+        const auto w = B::template read<typename B::template Block<Sums>>(weights);
         unrolled<Rows>([&](int row) {
-          const auto x = load_taps(data[row] + offset, data[row] + second_offset);
+          const auto x = B::template read<typename B::template Block<Sums>>(data[row] + offset);
           sums[row][0] = multiply_add(sums[row][0], x.low, w.low);
           sums[row][1] = multiply_add(sums[row][1], x.high, w.high);
         });
         weights += 2 * kVectorBytes;
       } while (++run != batch.runs_end);
-      unrolled<Rows>([&](int row) {
-        results[(first + row) * 2] = in_order<0>(sums[row][0], sums[row][1]);
-        results[(first + row) * 2 + 1] = in_order<1>(sums[row][0], sums[row][1]);
-      });
+      store(batch, first, sums, results);
     }
     return first;
+  }
+
+  template <int Rows, int Vectors>
+  static void store(const Batch& batch, int64_t first, Sums (&sums)[Rows][Vectors], Sums* results) {
+    if constexpr (kCanStoreBytes) {
+      if (batch.target != nullptr) return store_bytes(*batch.target, first, sums);
+    }
+    unrolled<Rows * Vectors>([&](int i) {
+      const int row = i / Vectors;
+      const int vector = i % Vectors;
+      results[(vector / 2 * kBatchRows + first + row) * 2 + vector % 2] = sums[row][vector];
+    });
+  }
+
+  // Four vectors of sums make one of bytes: those of one row, or of two or four.
+  template <int Rows, int Vectors>
+  static void store_bytes(const ByteTarget& target, int64_t first, Sums (&sums)[Rows][Vectors]) {
+    using Floats = typename B::Floats;
+    using Wrapping = Vector<uint32_t, kVectorBytes>;
+    constexpr int kTogether = Vectors > 2 ? 1 : 4 / Vectors;
+    constexpr int kRowBytes = Vectors * B::kLanes;
+    if (InQuads && target.row_terms != nullptr) {
+      unrolled<Rows * Vectors>([&](int i) {
+        Sums& sum = sums[i / Vectors][i % Vectors];
+        sum = reinterpret_cast<Sums>(reinterpret_cast<Wrapping>(sum) +
+                                     static_cast<uint32_t>(target.row_terms[first + i / Vectors]));
+      });
+    }
+    const Ints zeros = B::splat(target.zeros);
+    const int64_t columns = target.columns;
+    std::byte* const output = target.output;
+    const int64_t* const offsets = target.offsets + first;
+    Floats multipliers[Vectors];
+    unrolled<Vectors>([&](int i) {
+      multipliers[i] = reinterpret_cast<Floats>(read_vector(target.multipliers, i, target.head_bytes));
+    });
+    unrolled<(Rows + kTogether - 1) / kTogether>([&](int group) {
+      const auto steps = [&](int i) {
+        const int row = B::smaller(group * kTogether + i / (4 / kTogether), Rows - 1);
+        const int vector = B::smaller(i % (4 / kTogether), Vectors - 1);
+        return __builtin_convertvector(sums[row][vector], Floats) * multipliers[vector];
+      };
+      const Ints bytes = Isa::round_to_bytes(steps(0), steps(1), steps(2), steps(3), zeros);
+      [&]<int... I>(std::integer_sequence<int, I...>) {
+        ((group * kTogether + I < Rows
+              ? write_row<I * kRowBytes, kRowBytes>(output + offsets[group * kTogether + I], bytes, columns)
+              : void()),
+         ...);
+      }(std::make_integer_sequence<int, kTogether>{});
+    });
+  }
+
+  template <int First, int Most>
+  static void write_row(std::byte* to, Ints bytes, int64_t count) {
+    const auto from_first = [&]<int... I>(std::integer_sequence<int, I...>) {
+      return __builtin_shufflevector(bytes, bytes, ((First / 4 + I) % B::kLanes)...);
+    };
+    if constexpr (Most == B::kLanes * 3) {
+      B::write_few(to, bytes, count);
+    } else if (count == Most) {
+      B::write(to, from_first(std::make_integer_sequence<int, Most / 4>{}));
+    } else if constexpr (Isa::kHasMasks) {
+      Isa::template store_within<Most>(to, from_first(std::make_integer_sequence<int, B::kLanes>{}), count);
+    }
   }
 };
 

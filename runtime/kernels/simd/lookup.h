@@ -19,7 +19,11 @@ class Lookups {
     }
     if (op.value_bytes == 2) return one_by_one<uint8_t, uint16_t>(op.table, indices, values, 0, count);
     int64_t done = 0;
-    if constexpr (requires { &Isa::shuffle_bytes; }) done = by_shuffles(op.table, indices, values, count);
+    if constexpr (requires { &Isa::permute_shorts; }) {
+      done = by_permutes(op.table, indices, values, count);
+    } else if constexpr (requires { &Isa::shuffle_bytes; }) {
+      done = by_shuffles(op.table, indices, values, count);
+    }
     one_by_one<uint8_t, uint8_t>(op.table, indices, values, done, count);
   }
 
@@ -43,6 +47,27 @@ class Lookups {
     for (; first + B::kLength <= count; first += B::kLength) {
       const auto pairs = B::template read<Unsigned>(indices + 2 * first);
       B::write(values + 2 * first, (gather(pairs & 0xFFFF) & 0xFFFF) | gather(pairs >> 16) << 16);
+    }
+    return first;
+  }
+
+  // The table is 128 pairs of entries in four vectors. An index finds its pair, and its lowest bit chooses.
+  static int64_t by_permutes(const std::byte* table, const std::byte* indices, std::byte* values, int64_t count) {
+    using Shorts = Vector<uint16_t, Isa::kVectorBytes>;
+    static_assert(4 * sizeof(Shorts) == 256);
+    Shorts pairs[4];
+    std::memcpy(pairs, table, sizeof(pairs));
+    const auto pair_at = [&](Shorts index, auto is_upper) {
+      return is_upper ? Isa::permute_shorts(pairs[2], pairs[3], index) : Isa::permute_shorts(pairs[0], pairs[1], index);
+    };
+    int64_t first = 0;
+    for (; first + Isa::kVectorBytes <= count; first += Isa::kVectorBytes) {
+      const auto x = B::template read<Shorts>(indices + first);
+      const Shorts even = pair_at(x >> 1, (x & 0x80) != 0);
+      const Shorts odd = pair_at(x >> 9, x >= 0x8000);
+      const Shorts low = (x & 1) != 0 ? even >> 8 : even;
+      const Shorts high = (x & 0x100) != 0 ? odd : odd << 8;
+      B::write(values + first, (low & 0xFF) | (high & 0xFF00));
     }
     return first;
   }

@@ -17,8 +17,14 @@ class Rowwise {
   using Codec = typename B::template Codec<W>;
 
  public:
-  [[gnu::flatten]] static void softmax(const Format& input, const Format& output, Source from, Target to, Extent extent,
-                                       float* line) {
+  [[gnu::flatten]] static void softmax(const RowSoftmax& op, Source from, Target to, Extent extent, float* line) {
+    const Format& input = op.input;
+    const Format& output = op.output;
+    if constexpr (requires { &Isa::permute_shorts; }) {
+      if (op.terms != nullptr && output.width == Width::kByte && extent.length >= B::kLength) {
+        return softmax_by_table(op, from, to, extent, line);
+      }
+    }
     const Codec<kAnyWidth> reader(input);
     const Codec<kAnyWidth> writer(output);
     const int64_t length = extent.length;
@@ -35,9 +41,18 @@ class Rowwise {
     }
   }
 
-  [[gnu::flatten]] static void normalize(const RowNorm& norm, Source from, Target to, Extent extent, float* line) {
-    const Codec<kAnyWidth> reader(norm.input);
-    const Codec<kAnyWidth> writer(norm.output);
+  static void normalize(const RowNorm& norm, Source from, Target to, Extent extent, float* line) {
+    const bool on_bytes = norm.input.width == Width::kByte && norm.output.width == Width::kByte;
+    on_bytes ? normalize_as<Width::kByte>(norm, from, to, extent, line)
+             : normalize_as<kAnyWidth>(norm, from, to, extent, line);
+  }
+
+ private:
+  template <Width W>
+  [[gnu::flatten, gnu::noinline]] static void normalize_as(const RowNorm norm, Source from, Target to, Extent extent,
+                                                           float* line) {
+    const Codec<W> reader(norm.input);
+    const Codec<W> writer(norm.output);
     const int64_t length = extent.length;
     for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
       read_line(reader, from.data, length, line);
@@ -52,7 +67,63 @@ class Rowwise {
     }
   }
 
- private:
+  // A byte is one of 256 steps below its row's largest, so its term can be looked up.
+  static void softmax_by_table(const RowSoftmax op, Source from, Target to, Extent extent, float* line) {
+    using Shorts = Vector<uint16_t, Isa::kVectorBytes>;
+    constexpr auto kIndices = std::make_integer_sequence<int, B::kLength>{};
+    const Codec<Width::kByte> writer(op.output);
+    const auto flip = static_cast<uint16_t>(op.input.flip);
+    const int64_t length = extent.length;
+    const Shorts places = []<int... I>(std::integer_sequence<int, I...>) { return Shorts{I...}; }(kIndices);
+    const auto half_of_term = [&](int half, Shorts index) {
+      const auto quarter = [&](int i) {
+        const uint16_t* entries = op.terms + 256 * half + 64 * i;
+        return Isa::permute_shorts(B::template read<Shorts>(entries), B::template read<Shorts>(entries + 32), index);
+      };
+      const auto is_odd = (index & 64) != 0;
+      return (index & 128) != 0 ? (is_odd ? quarter(3) : quarter(2)) : (is_odd ? quarter(1) : quarter(0));
+    };
+    const auto joined = []<int... I>(Shorts low, Shorts high, std::integer_sequence<int, I...> /*unused*/) {
+      return typename B::template Block<Floats>{
+          reinterpret_cast<Floats>(__builtin_shufflevector(low, high, (I / 2 + I % 2 * B::kLength)...)),
+          reinterpret_cast<Floats>(__builtin_shufflevector(low, high, (B::kLanes + I / 2 + I % 2 * B::kLength)...))};
+    };
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+      const auto stored = [&](int64_t first) { return Isa::widen_bytes(from.data + first) ^ flip; };
+      Shorts most{};
+      B::for_each(length, [&](int64_t first, auto /*count*/) { most = B::larger(most, stored(first)); });
+      const auto halves = reinterpret_cast<Unsigned>(most);
+      const auto largest = static_cast<uint16_t>(
+          B::across_lanes(B::larger(halves >> 16, halves & 0xFFFF), B::template larger<Unsigned>));
+
+      int64_t total = 0;
+      for (int64_t begin = 0; begin < length; begin += kPiece) {
+        FixedSum sum;
+        for (int64_t next = begin; next < B::smaller(begin + kPiece, length); next += B::kLength) {
+          const int64_t first = B::smaller(next, length - B::kLength);
+          const Shorts index = largest - stored(first);
+          const Shorts low = half_of_term(0, index);
+          const Shorts high = half_of_term(1, index);
+          auto x = joined(low, high, kIndices);
+          B::write(line + first, x.low);
+          B::write(line + first + B::kLanes, x.high);
+          if (first != next) {  // The last block overlaps the one before.
+            const auto is_new = places >= static_cast<uint16_t>(next - first);
+            x = joined(is_new ? low : Shorts{}, is_new ? high : Shorts{}, kIndices);
+          }
+          sum.add(x.low);
+          sum.add(x.high);
+        }
+        total += sum.total();
+      }
+      const float multiplier = softmax_multiplier(total, op.output.scale);
+      B::for_each(length, [&](int64_t first, auto count) {
+        const auto terms = line_block(line, first, typename B::Whole{});
+        writer.store_steps(to.data, first, count, terms.low * multiplier, terms.high * multiplier);
+      });
+    }
+  }
+
   static constexpr int kWays = 4;
   static constexpr float kLeastExponent = -86;
   static constexpr int64_t kPiece = 1024;  // Of a row, summed in 32 bits.
@@ -62,7 +133,8 @@ class Rowwise {
     return Codec<Width::kFloat>({}).load(reinterpret_cast<const std::byte*>(line), first, count);
   }
 
-  static void read_line(const Codec<kAnyWidth>& reader, const std::byte* row, int64_t length, float* line) {
+  template <class Reader>
+  static void read_line(const Reader& reader, const std::byte* row, int64_t length, float* line) {
     B::for_each(length, [&](int64_t first, auto count) {
       const auto stored = reader.load_stored(row, first, count);
       B::write(line + first, reader.steps(stored.low));
@@ -79,19 +151,7 @@ class Rowwise {
       const auto x = line_block(line, first, typename B::Whole{});
       lanes = B::larger(lanes, B::larger(x.low, x.high));
     }
-    return across_lanes(lanes, B::template larger<Floats>);
-  }
-
-  template <int Distance = B::kLanes / 2, class V, class Fold>
-  static auto across_lanes(V x, Fold fold) {
-    if constexpr (Distance == 0) {
-      return x[0];
-    } else {
-      const V others = [&]<int... I>(std::integer_sequence<int, I...>) {
-        return __builtin_shufflevector(x, x, (I ^ Distance)...);
-      }(std::make_integer_sequence<int, B::kLanes>{});
-      return across_lanes<Distance / 2>(fold(x, others), fold);
-    }
+    return B::across_lanes(lanes, B::template larger<Floats>);
   }
 
   // Replaces each x, from kLeastExponent to 0, by its exponential. One would wait on its own steps, so it takes
@@ -143,28 +203,39 @@ class Rowwise {
     for (int64_t begin = 0; begin < length; begin += kPiece) {
       Floats sums{};
       make_terms<true>(line + begin, length - begin, largest, 1, [&](Floats terms) { sums += terms; });
-      total += across_lanes(sums, [](Floats a, Floats b) { return a + b; });
+      total += B::across_lanes(sums, [](Floats a, Floats b) { return a + b; });
     }
     return total;
   }
 
   static int64_t fixed_terms(float* line, int64_t length, float largest, float scale) {
-    const auto add = [](Unsigned a, Unsigned b) { return a + b; };
     int64_t total = 0;
     for (int64_t begin = 0; begin < length; begin += kPiece) {
-      Unsigned wrapped{};
-      Unsigned high{};
-      make_terms<false>(line + begin, length - begin, largest, scale, [&](Floats terms) {
-        const Floats scaled = Isa::multiply_add(terms, B::splat(0x1p30F), B::splat(0.5F));  // As softmax_fixed().
-        const auto fixed = reinterpret_cast<Unsigned>(__builtin_convertvector(scaled, typename B::Ints));
-        wrapped += fixed;
-        high += fixed >> 16;
-      });
-      const uint32_t highs = across_lanes(high, add);
-      total += (int64_t{highs} << 16) + (across_lanes(wrapped, add) - (highs << 16));
+      FixedSum sum;
+      make_terms<false>(line + begin, length - begin, largest, scale, [&](Floats terms) { sum.add(terms); });
+      total += sum.total();
     }
     return total;
   }
+
+  // Sums softmax_fixed() over a piece.
+  struct FixedSum {
+    void add(Floats terms) {
+      const Floats scaled = Isa::multiply_add(terms, B::splat(0x1p30F), B::splat(0.5F));
+      const auto fixed = reinterpret_cast<Unsigned>(__builtin_convertvector(scaled, typename B::Ints));
+      wrapped += fixed;
+      high += fixed >> 16;
+    }
+
+    int64_t total() const {
+      const auto plus = [](Unsigned a, Unsigned b) { return a + b; };
+      const uint32_t highs = B::across_lanes(high, plus);
+      return (int64_t{highs} << 16) + (B::across_lanes(wrapped, plus) - (highs << 16));
+    }
+
+    Unsigned wrapped{};
+    Unsigned high{};
+  };
 
   template <class Term>
   static double sum_of(const float* line, int64_t length, Term term) {
@@ -178,8 +249,24 @@ class Rowwise {
   static Moments moments_of(const RowNorm& norm, const float* line, int64_t length) {
     double sum = 0;
     double squares = 0;
+    int64_t done = 0;
+    if (norm.input.width == Width::kByte) {
+      // A float holds the squares of 256 centered bytes exactly.
+      const auto plus = [](typename B::Ints a, typename B::Ints b) { return a + b; };
+      while (done + B::kLanes <= length) {
+        Floats sums{};
+        Floats sums_of_squares{};
+        for (int i = 0; i < 256 && done + B::kLanes <= length; ++i, done += B::kLanes) {
+          const auto x = B::template read<Floats>(line + done);
+          sums += x;
+          sums_of_squares = Isa::multiply_add(x, x, sums_of_squares);
+        }
+        sum += B::across_lanes(__builtin_convertvector(sums, typename B::Ints), plus);
+        squares += B::across_lanes(__builtin_convertvector(sums_of_squares, typename B::Ints), plus);
+      }
+    }
 #pragma omp simd reduction(+ : sum, squares)
-    for (int64_t i = 0; i < length; ++i) {
+    for (int64_t i = done; i < length; ++i) {
       sum += line[i];
       squares += double{line[i]} * line[i];
     }

@@ -40,17 +40,32 @@ class ReferenceHalving final : public Kernel {
   int64_t count_;
 };
 
-}  // namespace
-
-std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& host) {
+bool may_be_tuned(const Request& request, const Host& host) {
   const auto has_empty = [](const Types& types) {
     return std::ranges::any_of(types, [](const TensorType& type) { return type.elements() == 0; });
   };
-  if (host.microkernels != nullptr && !has_empty(request.signature.inputs) && !has_empty(request.signature.outputs) &&
-      request.op.is_layout_bound() == request.op.is_channels_last()) {
+  return host.microkernels != nullptr && !has_empty(request.signature.inputs) &&
+         !has_empty(request.signature.outputs) && request.op.is_layout_bound() == request.op.is_channels_last();
+}
+
+}  // namespace
+
+bool is_activation(const Op& op) {
+  const std::optional<Map> map = tuned::map_of(op);
+  return map && map->kind != Map::Kind::kConvert;
+}
+
+std::unique_ptr<Kernel> choose_followed_kernel(const Request& request, const Followers& followers, const Host& host) {
+  return may_be_tuned(request, host) ? tuned::make_convolution(request, followers, host) : nullptr;
+}
+
+std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& host) {
+  if (may_be_tuned(request, host)) {
+    if (std::unique_ptr<Kernel> kernel = tuned::make_convolution(request, {}, host)) return kernel;
     for (const auto make :
-         {tuned::make_convolution, tuned::make_matmul, tuned::make_elementwise, tuned::make_copy, tuned::make_pool,
-          tuned::make_rowwise, tuned::make_group_norm, tuned::make_interpolate, tuned::make_arg_reduce}) {
+         {tuned::make_matmul, tuned::make_elementwise, tuned::make_copy, tuned::make_pool, tuned::make_rowwise,
+          tuned::make_group_norm, tuned::make_interpolate, tuned::make_arg_reduce, tuned::make_row_reduce,
+          tuned::make_gather, tuned::make_logic, tuned::make_cast}) {
       if (std::unique_ptr<Kernel> kernel = make(request, host)) return kernel;
     }
   }

@@ -35,6 +35,24 @@ Point unravel(int64_t index, const Point& size) {
   return {index / size[2] / size[1], index / size[2] % size[1], index % size[2]};
 }
 
+// Kernels work along the last axis, so one of a single pixel should not be there.
+void drop_trailing_axes(ConvGeometry& geometry) {
+  const auto has_one_pixel = [&] {
+    const ConvAxis& last = geometry.axes[2];
+    return last.input == 1 && last.output == 1 && std::ranges::all_of(geometry.phases, [](const Phase& phase) {
+             return std::ranges::all_of(phase.taps, [](const Tap& tap) { return tap.offset[2] == 0; });
+           });
+  };
+  const auto rotate = [](auto& three) { std::ranges::rotate(three, three.end() - 1); };
+  for (int turn = 0; turn < 2 && has_one_pixel(); ++turn) {
+    rotate(geometry.axes);
+    for (Phase& phase : geometry.phases) {
+      rotate(phase.origin);
+      for (Tap& tap : phase.taps) rotate(tap.offset);
+    }
+  }
+}
+
 std::optional<ConvGeometry> sliding(const ops::Window& window, int64_t groups, bool transposed,
                                     const Signature& types) {
   const Shape& data = types.inputs[0].shape;
@@ -78,6 +96,7 @@ std::optional<ConvGeometry> sliding(const ops::Window& window, int64_t groups, b
     phase.taps = std::move(taps[phase.origin]);
     std::ranges::sort(phase.taps, {}, &Tap::offset);
   }
+  drop_trailing_axes(geometry);
   return geometry;
 }
 

@@ -63,6 +63,9 @@ struct ConvGeometry {
     return output / group_outputs * group_stride + output % group_outputs * output_stride;
   }
 
+  bool is_one_matrix() const { return groups == 1 && phases.size() == 1 && phases[0].taps.size() == 1; }
+  int64_t positions() const { return batch * axes[0].positions() * axes[1].positions() * axes[2].positions(); }
+
   // Sets each axis's lowest and highest from the taps that are left.
   void measure_taps();
 };

@@ -16,7 +16,7 @@ constexpr double kLineCycles = 40;
 constexpr double kResultCycles = 5;
 constexpr double kStagedBytesPerCycle = 16;
 constexpr double kWeightBytesPerCycle = 24;
-constexpr int64_t kDepthwiseSlice = 128;
+constexpr int64_t kDepthwiseSlice = 64;
 
 // Sizes that cut the count into 1, 2, 3, 4, 6, 8, 12... nearly equal parts.
 Ints part_sizes(int64_t count) {
@@ -28,8 +28,8 @@ Ints part_sizes(int64_t count) {
   return sizes;
 }
 
-double estimate(const ConvTiling& tiling, const ConvGeometry& geometry, const ConvCosts& costs, double steps,
-                const Host& host) {
+double estimate(const ConvTiling& tiling, const ConvGeometry& geometry, const ConvCosts& costs, const Host& host) {
+  const auto steps = static_cast<double>(costs.steps);
   const Microkernels& isa = *host.microkernels;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const int64_t panels = ceil_div(tiling.slice_outputs, isa.columns);
@@ -49,7 +49,7 @@ double estimate(const ConvTiling& tiling, const ConvGeometry& geometry, const Co
   const double data_bytes = pixels * real(tiling.slice_inputs * costs.staged_bytes);
   const double result_bytes =
       real(rows * std::min(tiling.panels_per_task * isa.columns, tiling.slice_outputs) * costs.output_bytes) * phases;
-  const double paid_rows = real(rows % isa.rows == 1 ? rows + 1 : round_up(rows, isa.rows / 2));
+  const double paid_rows = real(rows % costs.gemm.rows == 1 ? rows + 1 : round_up(rows, costs.gemm.rows / 2));
 
   double slowdown = data_bytes + result_bytes / 2 > kFirstCacheBytes ? (geometry.is_depthwise() ? 1.25 : 1.02) : 1;
   slowdown += 0.25 * std::max(0.0, std::log2((data_bytes + result_bytes) / kSecondCacheBytes));
@@ -73,10 +73,6 @@ ConvTiling choose_tiling(const ConvGeometry& geometry, const ConvCosts& costs, c
     tiling.slice_inputs = tiling.slice_outputs =
         std::min(geometry.groups, round_up(ceil_div(geometry.groups, slices), isa.columns));
   }
-  double steps = 0;
-  for (const Phase& phase : geometry.phases) {
-    steps += static_cast<double>(ceil_div(std::ssize(phase.taps) * geometry.group_inputs, costs.step_inputs));
-  }
   const int64_t panels = ceil_div(tiling.slice_outputs, isa.columns);
 
   ConvTiling best;
@@ -84,8 +80,8 @@ ConvTiling choose_tiling(const ConvGeometry& geometry, const ConvCosts& costs, c
   const auto consider = [&](const Point& box) {
     tiling.box = box;
     for (const int64_t count : geometry.is_depthwise() ? Ints{panels} : part_sizes(panels)) {
-      tiling.panels_per_task = std::min(panels, round_up(count, 2));  // A Gemm may take two at once.
-      const double cycles = estimate(tiling, geometry, costs, steps, host);
+      tiling.panels_per_task = std::min(panels, round_up(count, costs.gemm.panels));
+      const double cycles = estimate(tiling, geometry, costs, host);
       if (best.panels_per_task == 0 || cycles < least) best = tiling, least = cycles;
     }
   };
@@ -94,7 +90,7 @@ ConvTiling choose_tiling(const ConvGeometry& geometry, const ConvCosts& costs, c
     for (const int64_t lines : part_sizes(height.positions())) {
       for (const int64_t length : part_sizes(width.positions())) {
         consider({planes, lines, length});
-        if (lines == 1) consider({planes, 1, std::min(round_up(length, isa.rows), width.positions())});
+        if (lines == 1) consider({planes, 1, std::min(round_up(length, costs.gemm.rows), width.positions())});
       }
     }
   }

@@ -15,8 +15,9 @@ struct ConvTiling {
 };
 
 struct ConvCosts {
+  const GemmKernel& gemm;
   int64_t staged_bytes;  // Of an element of the data.
-  int64_t step_inputs;   // How many inputs a step of the Gemm takes.
+  int64_t steps;         // Of all the phases.
   int64_t output_bytes;
 };
 

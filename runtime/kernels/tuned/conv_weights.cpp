@@ -1,54 +1,14 @@
 #include "runtime/kernels/tuned/conv_weights.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "core/support/checked.h"
 
 namespace npuc::kernels::tuned {
 namespace {
-
-constexpr int64_t kNoWeight = -1;
-
-int32_t data_offset(const Tap& tap, const ConvGeometry& geometry, const Point& strides) {
-  int64_t offset = 0;
-  for (size_t i = 0; i < strides.size(); ++i) offset += (tap.offset[i] - geometry.axes[i].lowest) * strides[i];
-  return static_cast<int32_t>(offset);
-}
-
-// Taps whose inputs are adjacent share a run, which is then rounded up to whole steps with zero weights.
-std::vector<Run> dense_runs(const ConvGeometry& geometry, const Phase& phase, const ProductForm& form,
-                            const Point& strides, Ints& rows) {
-  std::vector<Run> runs;
-  int64_t end = -1;
-  const auto finish_step = [&] { rows.resize(round_up(std::ssize(rows), form.step_inputs()), kNoWeight); };
-  for (const Tap& tap : phase.taps) {
-    const int32_t offset = data_offset(tap, geometry, strides);
-    if (offset != end) {
-      finish_step();
-      runs.push_back({offset});
-    }
-    for (int64_t input = 0; input < geometry.group_inputs; ++input)
-      rows.push_back(tap.weights + input * geometry.input_stride);
-    end = offset + geometry.group_inputs * form.staging.to_bytes;
-    runs.back().steps = static_cast<int32_t>(ceil_div(end - runs.back().offset, 4));
-  }
-  finish_step();
-  return form.cut(runs);
-}
-
-std::vector<Run> depthwise_runs(const ConvGeometry& geometry, const Phase& phase, const ProductForm& form,
-                                const Point& strides, Ints& rows) {
-  std::vector<Run> runs;
-  for (const Tap& tap : phase.taps) {
-    const int32_t offset = data_offset(tap, geometry, strides);
-    if (rows.size() % form.step_inputs() == 0) runs.push_back({.offset = offset, .steps = 1});
-    runs.back().second_offset = offset;
-    rows.push_back(tap.weights);
-  }
-  rows.resize(round_up(std::ssize(rows), form.step_inputs()), kNoWeight);
-  return form.cut(runs);
-}
 
 // For each output, the sum of its weights, and of the positive ones.
 struct SignedSums {
@@ -89,6 +49,7 @@ ContentKey key_of(const Tensor& weight, bool is_float, const ConvGeometry& geome
   if (const std::optional<Encoding>& encoding = weight.type.encoding) {
     key.add(std::as_bytes(std::span(encoding->scale))).add(std::as_bytes(std::span(encoding->zero_point)));
     key.add({encoding->axis.value_or(-1), encoding->block_size});
+    if (encoding->expansion) key.add(std::as_bytes(std::span(encoding->expansion->multiplier)));
   }
   key.add({geometry.groups, geometry.group_inputs, geometry.group_outputs, geometry.group_stride, geometry.input_stride,
            geometry.output_stride});
@@ -106,6 +67,7 @@ struct ConvWeights::Summary {
   std::set<int64_t> zero_taps;  // By the index of their first weight.
   int32_t least = 0;
   int32_t most = 0;
+  float largest_float = 0;
   std::vector<SignedSums> phases;  // Of integers only.
 };
 
@@ -116,7 +78,11 @@ struct ConvWeights::Layout {
   int64_t slice_outputs;
   Ints rows;  // For each input of each step, the index of its weight in the first column.
 
-  int64_t panel_bytes() const { return width * std::ssize(rows) * form.staging.to_bytes * (form.two_planes ? 2 : 1); }
+  int64_t panel_bytes() const {
+    const int64_t count = width * std::ssize(rows);
+    if (form.storage == WeightStorage::kNibbles) return count / 2 + count / (2 * form.chunk_steps);
+    return form.storage == WeightStorage::kBytes ? count : count * form.staging.to_bytes * (form.two_planes ? 2 : 1);
+  }
   int64_t panel_count() const { return ceil_div(geometry.outputs(), slice_outputs) * ceil_div(slice_outputs, width); }
 
   // A panel's first output, and how many it has.
@@ -140,15 +106,25 @@ ConvWeights::ConvWeights(const Tensor& weight, const Tensor* bias, const Product
   geometry.measure_taps();
 }
 
-void ConvWeights::read_weight() {
-  if (types_.is_float() && floats_.empty()) floats_ = weight_.to_floats();
-  if (!types_.is_float() && integers_.empty()) integers_ = centered_values({&weight_.type, weight_.data.data()});
+std::span<const float> ConvWeights::floats() {
+  if (!floats_.empty()) return floats_;
+  if (weight_.type.dtype == DataType::kFloat32) return floats_ = weight_.values<float>();
+  return floats_ = converted_ = weight_.to_floats();
+}
+
+std::span<const int32_t> ConvWeights::integers() {
+  if (integers_.empty()) integers_ = centered_values({&weight_.type, weight_.data.data()});
+  return integers_;
 }
 
 ConvWeights::Summary ConvWeights::summarize(const ConvGeometry& geometry) {
-  read_weight();
   Summary summary;
-  for (const int32_t weight : integers_) {
+  if (types_.is_float()) {
+    uint32_t largest = 0;  // As integers, sizes keep their order, and a NaN is above all.
+    for (const float weight : floats()) largest = std::max(largest, std::bit_cast<uint32_t>(std::abs(weight)));
+    summary.largest_float = std::bit_cast<float>(std::min(largest, std::bit_cast<uint32_t>(math::kInfinity)));
+  }
+  for (const int32_t weight : types_.is_float() ? std::span<const int32_t>() : integers()) {
     summary.least = std::min(summary.least, weight);
     summary.most = std::max(summary.most, weight);
   }
@@ -170,7 +146,7 @@ ConvWeights::Summary ConvWeights::summarize(const ConvGeometry& geometry) {
 }
 
 WeightBounds ConvWeights::bounds() const {
-  WeightBounds result{summary_->least, summary_->most};
+  WeightBounds result{.least = summary_->least, .most = summary_->most, .largest_float = summary_->largest_float};
   // Each weight meets the extreme of the data that has its sign, or the one that has not.
   const double highest = types_.data.most;
   const double lowest = types_.data.least;
@@ -179,11 +155,33 @@ WeightBounds ConvWeights::bounds() const {
       const auto bias = static_cast<double>(integer_bias_.empty() ? 0 : integer_bias_[output]);
       const auto up = static_cast<double>(sums.positive[output]);
       const auto down = static_cast<double>(sums.all[output] - sums.positive[output]);
-      result.largest_sum =
-          std::max({result.largest_sum, up * highest + down * lowest + bias, -(up * lowest + down * highest + bias)});
+      const double most = up * highest + down * lowest;
+      const double least = up * lowest + down * highest;
+      result.largest_sum = std::max({result.largest_sum, most + bias, -(least + bias)});
+      result.largest_unbiased_sum = std::max({result.largest_unbiased_sum, most, -least});
     }
   }
   return result;
+}
+
+void ConvWeights::narrow(const ConvGeometry& geometry, ProductForm& form) const {
+  if ((form.arithmetic != Arithmetic::kPairs && form.arithmetic != Arithmetic::kWidePairs) || form.two_planes) return;
+  if (summary_->least >= INT8_MIN && summary_->most <= INT8_MAX) form.storage = WeightStorage::kBytes;
+
+  // A chunk lies within one block. With fewer inputs than this, its multipliers would take what its nibbles save.
+  constexpr int64_t kLeastChunk = 8;
+  const Encoding& encoding = *weight_.type.encoding;
+  if (encoding.bits > 4 || !encoding.is_symmetric() || !geometry.is_one_matrix()) return;
+  int64_t chunk = std::gcd(geometry.group_inputs, 2 * kLongestRun);
+  if (encoding.expansion) {
+    const Shape& shape = weight_.type.shape;
+    if (strides_of(shape)[*encoding.axis] != geometry.input_stride || shape[*encoding.axis] != geometry.group_inputs)
+      return;
+    chunk = std::gcd(chunk, encoding.block_size);
+  }
+  if (chunk < kLeastChunk || (form.is_wide() && form.steps_per_flush < chunk / 2)) return;
+  form.storage = WeightStorage::kNibbles;
+  form.chunk_steps = chunk / 2;
 }
 
 template <class Packed, class Value>
@@ -192,8 +190,7 @@ void ConvWeights::fill_panel(const Layout& layout, const Value* weights, int64_t
   const auto [first, count] = layout.outputs_of(index);
   Ints columns(count);
   for (int64_t i = 0; i < count; ++i) columns[i] = layout.geometry.column_offset(first + i);
-  // A step holds each column's weights together or, if it is depthwise, each tap's.
-  const int64_t together = layout.geometry.is_depthwise() ? 1 : form.step_inputs();
+  const int64_t together = form.step_inputs();
   auto* packed = reinterpret_cast<Packed*>(panels.weights.data() + index * layout.panel_bytes());
   Packed* low_plane = packed + std::ssize(layout.rows) * layout.width;
   for (int64_t row = 0; row < std::ssize(layout.rows); ++row) {
@@ -210,16 +207,57 @@ void ConvWeights::fill_panel(const Layout& layout, const Value* weights, int64_t
   }
 }
 
+void ConvWeights::fill_narrow_panel(const Layout& layout, int64_t index, Panels& panels) {
+  const auto [first, count] = layout.outputs_of(index);
+  const bool in_nibbles = layout.form.storage == WeightStorage::kNibbles;
+  const int64_t chunk = in_nibbles ? 2 * layout.form.chunk_steps : std::ssize(layout.rows);
+  const int64_t lanes = layout.width / 2;
+  const Encoding& encoding = *weight_.type.encoding;
+  auto* packed = reinterpret_cast<uint8_t*>(panels.weights.data() + index * layout.panel_bytes());
+  for (const int64_t* rows = layout.rows.data(); rows != layout.rows.data() + layout.rows.size(); rows += chunk) {
+    uint8_t* const multipliers = std::exchange(packed, packed + (in_nibbles ? layout.width : 0));
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t column = layout.geometry.column_offset(first + i);
+      uint8_t* const lane = packed + i % lanes * 4;
+      const int64_t vector = i / lanes;
+      int64_t sum = 0;
+      if (in_nibbles) {
+        multipliers[i] =
+            encoding.expansion
+                ? encoding.expansion->multiplier[encoding.scale_index(weight_.type.shape, rows[0] + column)]
+                : 1;
+        const auto* stored = reinterpret_cast<const uint8_t*>(weight_.data.data()) + column;
+        const int32_t zero = encoding.zero_point[0];
+        for (int64_t row = 0; row < chunk; ++row) {
+          const auto weight = static_cast<int8_t>(stored[rows[row]] - zero);
+          lane[row / 4 * 2 * layout.width + row % 2 * 2 + row / 2 % 2] |= (weight & 15) << (4 * vector);
+          sum += int64_t{weight} * multipliers[i];
+        }
+      } else {
+        for (int64_t row = 0; row < chunk; ++row) {
+          const int32_t weight = rows[row] == kNoWeight ? 0 : integers_[rows[row] + column];
+          lane[row / 2 * 2 * layout.width + row % 2 * 2 + vector] = static_cast<uint8_t>(weight);
+          sum += weight;
+        }
+      }
+      panels.sums[first + i] += sum;
+    }
+    packed += layout.width * chunk / (in_nibbles ? 2 : 1);
+  }
+}
+
 Panels ConvWeights::make_panels(const Layout& layout) {
-  read_weight();
   Panels panels{LargeBuffer(layout.panel_count() * layout.panel_bytes()), Ints(layout.geometry.outputs())};
+  if (layout.form.storage == WeightStorage::kBytes) integers();
   for (int64_t index = 0; index < layout.panel_count(); ++index) {
     if (types_.is_float()) {
-      fill_panel<float>(layout, floats_.data(), index, panels);
-    } else if (layout.form.arithmetic == Arithmetic::kQuads) {
-      fill_panel<int8_t>(layout, integers_.data(), index, panels);
+      fill_panel<float>(layout, floats().data(), index, panels);
+    } else if (layout.form.storage != WeightStorage::kWhole) {
+      fill_narrow_panel(layout, index, panels);
+    } else if (layout.form.has_quads()) {
+      fill_panel<int8_t>(layout, integers().data(), index, panels);
     } else {
-      fill_panel<int16_t>(layout, integers_.data(), index, panels);
+      fill_panel<int16_t>(layout, integers().data(), index, panels);
     }
   }
   return panels;
@@ -248,15 +286,20 @@ MutableBuffer ConvWeights::make_heads(const Layout& layout, const Ints& sums) co
   return heads;
 }
 
-PackedPhase ConvWeights::pack(const ConvGeometry& geometry, const Phase& phase, const ConvTiling& tiling,
-                              const ProductForm& form, const Point& strides, int64_t columns) {
-  Layout layout{geometry, form, columns, tiling.slice_outputs};
-  std::vector<Run> runs =
-      (geometry.is_depthwise() ? depthwise_runs : dense_runs)(geometry, phase, form, strides, layout.rows);
+PackedPhase ConvWeights::pack(const ConvGeometry& geometry, const Phase& phase, PhaseSteps steps,
+                              const ProductForm& form, int64_t columns, int64_t slice_outputs) {
+  const Layout layout{geometry, form, columns, slice_outputs, std::move(steps.rows)};
   ContentKey key = key_;
-  key.add(layout.rows).add({columns, tiling.slice_outputs, form.staging.to_bytes, form.two_planes ? 2 : 1});
+  key.add(layout.rows)
+      .add({columns, slice_outputs, form.staging.to_bytes, form.two_planes ? 2 : 1, static_cast<int64_t>(form.storage),
+            form.chunk_steps});
   const std::shared_ptr<const Panels> panels = key.shared([&] { return make_panels(layout); });
-  return {phase.origin, std::move(runs), layout.panel_bytes(), panels, make_heads(layout, panels->sums), summary_};
+  return {phase.origin, form.cut(steps.runs), layout.panel_bytes(), panels, make_heads(layout, panels->sums), summary_};
+}
+
+PackedPhase ConvWeights::without_panels(const ConvGeometry& geometry, const ProductForm& form, int64_t columns) const {
+  const Layout layout{geometry, form, columns, geometry.outputs()};
+  return {.heads = make_heads(layout, Ints(geometry.outputs())), .summary = summary_};
 }
 
 }  // namespace npuc::kernels::tuned

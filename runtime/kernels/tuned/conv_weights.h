@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/support/sharing.h"
-#include "runtime/kernels/tuned/conv_tiling.h"
+#include "runtime/kernels/tuned/conv_steps.h"
 #include "runtime/kernels/tuned/large_buffer.h"
 #include "runtime/kernels/tuned/product_form.h"
 
@@ -32,26 +32,36 @@ class ConvWeights {
   ConvWeights(const Tensor& weight, const Tensor* bias, const ProductTypes& types, ConvGeometry& geometry);
 
   WeightBounds bounds() const;
-  // `strides` are the data's along each spatial axis, in bytes.
-  PackedPhase pack(const ConvGeometry& geometry, const Phase& phase, const ConvTiling& tiling, const ProductForm& form,
-                   const Point& strides, int64_t columns);
+
+  // The narrowest form in which the form's panels can hold these weights.
+  void narrow(const ConvGeometry& geometry, ProductForm& form) const;
+
+  PackedPhase pack(const ConvGeometry& geometry, const Phase& phase, PhaseSteps steps, const ProductForm& form,
+                   int64_t columns, int64_t slice_outputs);
+
+  // For panels that are made elsewhere, of centered data: what identifies the weight, its values, and the heads.
+  const ContentKey& key() const { return key_; }
+  std::span<const float> floats();
+  std::span<const int32_t> integers();
+  PackedPhase without_panels(const ConvGeometry& geometry, const ProductForm& form, int64_t columns) const;
 
  private:
   struct Summary;
   struct Layout;
 
-  void read_weight();
   Summary summarize(const ConvGeometry& geometry);
   Panels make_panels(const Layout& layout);
   template <class Packed, class Value>
   static void fill_panel(const Layout& layout, const Value* weights, int64_t index, Panels& panels);
+  void fill_narrow_panel(const Layout& layout, int64_t index, Panels& panels);
   MutableBuffer make_heads(const Layout& layout, const Ints& sums) const;
 
   const Tensor& weight_;
   const ProductTypes& types_;
   ContentKey key_;
   std::shared_ptr<const Summary> summary_;
-  std::vector<float> floats_;
+  std::span<const float> floats_;
+  std::vector<float> converted_;
   std::vector<float> float_bias_;
   std::vector<int32_t> integers_;
   Ints integer_bias_;

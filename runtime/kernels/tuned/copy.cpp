@@ -73,7 +73,8 @@ void one_by_one(const std::byte* from, std::byte* to, const LoopAxis::Offsets& s
     std::fill_n(reinterpret_cast<T*>(to), count, *reinterpret_cast<const T*>(from));
     return;
   }
-  const auto [from_stride, to_stride, unused] = strides;
+  const int64_t from_stride = strides[kFrom];
+  const int64_t to_stride = strides[kTo];
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, sizeof(T));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/ops/conversion.h"
+#include "runtime/kernels/tuned/shortcut.h"
 #include "runtime/kernels/tuned/strided_loop.h"
 #include "runtime/kernels/tuned/table.h"
 
@@ -36,28 +37,18 @@ struct Operand {
   Format format;
   Shape shape;
   std::optional<Tensor> floats;
+  size_t slot = 0;
+
+  LoopOperand in_loop() const { return {shape, bytes_of(format)}; }
 
   static std::optional<Operand> of(const Request& request, size_t slot) {
     const TensorType& type = request.signature.inputs[slot];
-    if (const std::optional<Format> format = format_of(type)) return Operand{*format, type.shape};
+    if (const std::optional<Format> format = format_of(type)) return Operand{*format, type.shape, std::nullopt, slot};
     const std::optional<Tensor>& constant = request.constants[slot];
     if (!constant || !type.encoding) return std::nullopt;
     return Operand{{}, type.shape, Tensor::of(type.shape, constant->to_floats())};
   }
 };
-
-std::vector<LoopAxis> broadcast_axes(const std::array<Operand, 3>& operands) {
-  std::vector<LoopAxis> axes(operands[2].shape.size());
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Shape shape = padded_to_rank(operands[i].shape, std::ssize(axes));
-    const Ints strides = strides_of(shape);
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      axes[axis].size = operands[2].shape[axis];
-      axes[axis].strides[i] = shape[axis] == 1 ? 0 : strides[axis] * bytes_of(operands[i].format);
-    }
-  }
-  return merged(axes);
-}
 
 class CombineKernel final : public Kernel {
  public:
@@ -66,13 +57,15 @@ class CombineKernel final : public Kernel {
       : Kernel(kernel_name("binary", operands[2].format, host)),
         isa_(*host.microkernels),
         floats_{operands[0].floats, operands[1].floats},
-        loop_(broadcast_axes(operands), host),
+        slots_{operands[0].slot, operands[1].slot},
+        loop_(broadcast_axes(std::array{operands[0].in_loop(), operands[1].in_loop(), operands[2].in_loop()}), host),
         combine_{kind,
                  operands[0].format,
                  operands[1].format,
                  operands[2].format,
                  loop_.length().strides[0] == 0,
                  loop_.length().strides[1] == 0} {
+    combine_.shortcut = find_shortcut(combine_, element_count(operands[2].shape), isa_);
     tasks_ = loop_.tasks();
   }
 
@@ -81,7 +74,7 @@ class CombineKernel final : public Kernel {
     loop_.for_each(task, [&](const LoopAxis::Offsets& offsets, Extent extent) {
       const auto source = [&](size_t i) {
         const std::optional<Tensor>& floats = floats_[i];
-        return Source{(floats ? floats->data.data() : at.inputs[i]) + offsets[i], strides[i]};
+        return Source{(floats ? floats->data.data() : at.inputs[slots_[i]]) + offsets[i], strides[i]};
       };
       isa_.combine(combine_, source(0), source(1), {at.outputs[0] + offsets[2], strides[2]}, extent);
     });
@@ -90,33 +83,10 @@ class CombineKernel final : public Kernel {
  private:
   const Microkernels& isa_;
   std::array<std::optional<Tensor>, 2> floats_;
+  std::array<size_t, 2> slots_;
   StridedLoop loop_;
   Combine combine_;
 };
-
-std::optional<Map> map_of(const Op& op) {
-  if (op.is<ops::Convert>()) return Map{};
-  if (const auto* clamp = op.get_if<ops::Clamp>()) {
-    return Map{.kind = Map::Kind::kClamp, .alpha = clamp->bounds.min, .beta = clamp->bounds.max};
-  }
-  const auto* unary = op.get_if<ops::Unary>();
-  if (unary == nullptr) return std::nullopt;
-  using From = ops::Unary::Kind;
-  using To = Map::Kind;
-  static constexpr auto kKinds = std::to_array<std::pair<From, To>>({{From::kLeakyRelu, To::kLeakyRelu},
-                                                                     {From::kHardSigmoid, To::kHardSigmoid},
-                                                                     {From::kHardSwish, To::kHardSwish},
-                                                                     {From::kSigmoid, To::kSigmoid},
-                                                                     {From::kTanh, To::kTanh},
-                                                                     {From::kGelu, To::kGelu},
-                                                                     {From::kGeluTanh, To::kGeluTanh},
-                                                                     {From::kErf, To::kErf},
-                                                                     {From::kExp, To::kExp}});
-  for (const auto& [from, to] : kKinds) {
-    if (from == unary->kind) return Map{.kind = to, .alpha = unary->alpha, .beta = unary->beta};
-  }
-  return std::nullopt;
-}
 
 std::unique_ptr<Kernel> make_unary(const Request& request, const Host& host) {
   std::optional<Map> map = map_of(request.op);
@@ -141,10 +111,14 @@ std::unique_ptr<Kernel> make_binary(const Request& request, const Host& host) {
                                                                      {From::kMax, To::kMax},
                                                                      {From::kMin, To::kMin},
                                                                      {From::kPrelu, To::kPrelu}});
-  const auto* found = std::ranges::find(kKinds, request.op.get<ops::Binary>().kind, &std::pair<From, To>::first);
+  const From kind = request.op.get<ops::Binary>().kind;
+  const std::optional<Tensor>& exponent = request.constants[1];
+  const bool is_square =
+      kind == From::kPow && exponent && exponent->type.elements() == 1 && exponent->to_floats()[0] == 2;
+  const auto* found = std::ranges::find(kKinds, is_square ? From::kMul : kind, &std::pair<From, To>::first);
   const TensorType& result = request.signature.outputs[0];
   const std::optional<Operand> a = Operand::of(request, 0);
-  const std::optional<Operand> b = Operand::of(request, 1);
+  const std::optional<Operand> b = Operand::of(request, is_square ? 0 : 1);
   const std::optional<Format> output = format_of(result);
   if (found == kKinds.end() || !a || !b || !output) return nullptr;
   return std::make_unique<CombineKernel>(found->second, std::array{*a, *b, Operand{*output, result.shape}}, host);
@@ -171,6 +145,35 @@ std::unique_ptr<Kernel> make_table(const Request& request, const Host& host) {
 }
 
 }  // namespace
+
+std::optional<Map> map_of(const Op& op) {
+  if (op.is<ops::Convert>()) return Map{};
+  if (const auto* clamp = op.get_if<ops::Clamp>()) {
+    return Map{.kind = Map::Kind::kClamp, .alpha = clamp->bounds.min, .beta = clamp->bounds.max};
+  }
+  const auto* unary = op.get_if<ops::Unary>();
+  if (unary == nullptr) return std::nullopt;
+  using From = ops::Unary::Kind;
+  using To = Map::Kind;
+  static constexpr auto kKinds = std::to_array<std::pair<From, To>>({{From::kLeakyRelu, To::kLeakyRelu},
+                                                                     {From::kHardSigmoid, To::kHardSigmoid},
+                                                                     {From::kHardSwish, To::kHardSwish},
+                                                                     {From::kSigmoid, To::kSigmoid},
+                                                                     {From::kTanh, To::kTanh},
+                                                                     {From::kGelu, To::kGelu},
+                                                                     {From::kGeluTanh, To::kGeluTanh},
+                                                                     {From::kErf, To::kErf},
+                                                                     {From::kExp, To::kExp},
+                                                                     {From::kLog, To::kLog},
+                                                                     {From::kSqrt, To::kSqrt},
+                                                                     {From::kReciprocal, To::kReciprocal},
+                                                                     {From::kAbs, To::kAbs},
+                                                                     {From::kNeg, To::kNeg}});
+  for (const auto& [from, to] : kKinds) {
+    if (from == unary->kind) return Map{.kind = to, .alpha = unary->alpha, .beta = unary->beta};
+  }
+  return std::nullopt;
+}
 
 std::unique_ptr<Kernel> make_map(const Map& map, const char* name, int64_t count, const Host& host) {
   return std::make_unique<MapKernel>(map, name, count, host);

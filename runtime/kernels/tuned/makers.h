@@ -8,7 +8,7 @@
 // What the tuned kernels share. A maker gives null for what it does not cover. It sees no empty tensors.
 namespace npuc::kernels::tuned {
 
-std::unique_ptr<Kernel> make_convolution(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_convolution(const Request& request, const Followers& followers, const Host& host);
 std::unique_ptr<Kernel> make_matmul(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_elementwise(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_copy(const Request& request, const Host& host);
@@ -16,7 +16,14 @@ std::unique_ptr<Kernel> make_pool(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_rowwise(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_group_norm(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_interpolate(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_gather(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_logic(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_cast(const Request& request, const Host& host);
+std::unique_ptr<Kernel> make_row_reduce(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_arg_reduce(const Request& request, const Host& host);
+
+// Without its formats.
+std::optional<Map> map_of(const Op& op);
 
 std::unique_ptr<Kernel> make_map(const Map& map, const char* name, int64_t count, const Host& host);
 

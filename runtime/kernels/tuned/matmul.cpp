@@ -1,31 +1,18 @@
-// A product of two activations. A task stages some rows of one matrix, and packs the other two panels at a time.
+// A product of two activations. A task stages some rows of one matrix, and packs the other a stripe at a time.
 #include <algorithm>
 
 #include "core/ir/ops/weighted.h"
 #include "core/support/checked.h"
 #include "runtime/kernels/tuned/product_form.h"
+#include "runtime/kernels/tuned/strided_loop.h"
 
 namespace npuc::kernels::tuned {
 namespace {
 
 // So that the sum of a column of 16-bit values fits int32.
 constexpr int64_t kDeepest = 32767;
-constexpr int64_t kPanelsAtOnce = 2;
+constexpr int32_t kByteMiddle = 128;
 constexpr int64_t kStagedBytes = 192 << 10;
-
-// For each matrix of the result, the index of the operand's.
-Ints broadcast_matrices(const Shape& operand, const Shape& result) {
-  const Shape batch = padded_to_rank(operand, std::ssize(result));
-  Ints indices = {0};
-  for (size_t axis = 0; axis + 2 < result.size(); ++axis) {
-    Ints longer;
-    for (const int64_t outer : indices) {
-      for (int64_t i = 0; i < result[axis]; ++i) longer.push_back(outer * batch[axis] + i % batch[axis]);
-    }
-    indices = std::move(longer);
-  }
-  return indices;
-}
 
 class MatMulKernel final : public Kernel {
  public:
@@ -33,6 +20,7 @@ class MatMulKernel final : public Kernel {
                const Format& b, const Host& host)
       : Kernel(product_name("matmul", types, form, host)),
         isa_(*host.microkernels),
+        gemm_(form.kernel(isa_)),
         op_(op),
         types_(types),
         form_(form),
@@ -43,17 +31,21 @@ class MatMulKernel final : public Kernel {
         columns_(signature.outputs[0].shape.back()) {
     const int64_t steps = ceil_div(depth_, form.step_inputs());
     runs_ = form.cut({{.steps = static_cast<int32_t>(steps)}});
-    is_staged_ = !types.is_float() || op.transpose_a;
+    const Staging& staging = form.staging;
+    is_staged_ = op.transpose_a || staging.from_bytes != staging.to_bytes || staging.flip != staging.shift ||
+                 depth_ % form.step_inputs() != 0;
+    if (form.has_quads()) row_factor_ = kByteMiddle - b.zero;
     row_bytes_ = 4 * steps;
     split(signature.outputs[0].shape.end()[-2], host);
     for (int64_t row = 0; row < rows_.per_task; ++row) {
       data_offsets_.push_back(row * row_bytes_);
-      output_offsets_.push_back(row * columns_ * bytes_of(types.output));
+      output_offsets_.push_back(row * columns_ * bytes_of(types.epilogue.product));
     }
     const auto aligned = [](int64_t bytes) { return round_up(bytes, MutableBuffer::kAlignment); };
     panel_offset_ = is_staged_ ? aligned(rows_.per_task * row_bytes_) : 0;
     panel_bytes_ = aligned(isa_.columns * (kHeadBytes + row_bytes_ * (form.two_planes ? 2 : 1)));
-    transposed_offset_ = panel_offset_ + kPanelsAtOnce * panel_bytes_;
+    terms_offset_ = panel_offset_ + gemm_.panels * panel_bytes_;
+    transposed_offset_ = terms_offset_ + aligned(4 * rows_.per_task);
     scratch_bytes_ = transposed_offset_ + 4 * depth_ * std::max(isa_.columns, op.transpose_a ? rows_.per_task : 0);
   }
 
@@ -75,16 +67,24 @@ class MatMulKernel final : public Kernel {
               .head_bytes = panel_bytes_,
               .panels = panel + kHeadBytes * isa_.columns,
               .panel_bytes = panel_bytes_,
-              .format = types_.output};
-    for (int64_t i = 0; i < panels_.count(panel_share); i += kPanelsAtOnce) {
+              .epilogue = &types_.epilogue};
+    if (row_factor_ != 0) {
+      auto* const terms = reinterpret_cast<int32_t*>(scratch + terms_offset_);
+      isa_.sum_rows({gemm.data, row_bytes_}, {gemm.rows, depth_}, gemm_.byte_shift, row_factor_, terms);
+      for (int64_t row = 0; row < gemm.rows; ++row)
+        terms[row] -= static_cast<int32_t>(depth_ * types_.data.zero * row_factor_);
+      gemm.row_terms = terms;
+    }
+    for (int64_t i = 0; i < panels_.count(panel_share); i += gemm_.panels) {
       const int64_t column = (panels_.begin(panel_share) + i) * isa_.columns;
-      gemm.columns = std::min(kPanelsAtOnce * isa_.columns, columns_ - column);
-      gemm.output = at.outputs[0] + ((matrix * rows_.items + first_row) * columns_ + column) * bytes_of(types_.output);
+      gemm.columns = std::min(gemm_.panels * isa_.columns, columns_ - column);
+      gemm.output =
+          at.outputs[0] + ((matrix * rows_.items + first_row) * columns_ + column) * bytes_of(types_.epilogue.product);
       for (int64_t done = 0; done < gemm.columns; done += isa_.columns) {
         pack(b, column + done, std::min(isa_.columns, gemm.columns - done), panel + done / isa_.columns * panel_bytes_,
              scratch + transposed_offset_);
       }
-      isa_.gemm[static_cast<size_t>(form_.arithmetic)](gemm);
+      gemm_.multiply(gemm);
     }
   }
 
@@ -98,10 +98,11 @@ class MatMulKernel final : public Kernel {
                                              : std::clamp<int64_t>(rows * columns_ * depth_ / kLeastWork, 1,
                                                                    ceil_div(int64_t{3} * host.threads, matrices));
     const bool by_rows = rows >= columns_;
-    const int64_t row_shares = std::max(
-        by_rows ? wanted : 1, ceil_div(rows * (row_bytes_ + columns_ * bytes_of(types_.output)), kStagedBytes * 2));
-    rows_ = {rows, std::min(rows, round_up(ceil_div(rows, row_shares), isa_.rows))};
-    panels_ = {panels, round_up(ceil_div(panels, ceil_div(wanted, rows_.tasks())), kPanelsAtOnce)};
+    const int64_t row_shares =
+        std::max(by_rows ? wanted : 1,
+                 ceil_div(rows * (row_bytes_ + columns_ * bytes_of(types_.epilogue.product)), kStagedBytes * 2));
+    rows_ = {rows, std::min(rows, round_up(ceil_div(rows, row_shares), gemm_.rows))};
+    panels_ = {panels, round_up(ceil_div(panels, ceil_div(wanted, rows_.tasks())), gemm_.panels)};
     tasks_ = matrices * rows_.tasks() * panels_.tasks();
   }
 
@@ -125,12 +126,13 @@ class MatMulKernel final : public Kernel {
       from = {transposed, isa_.columns * size};
       isa_.transpose(size, {b + column * depth_ * size, depth_ * size}, {transposed, from.stride}, {count, depth_});
     }
-    isa_.pack(packing_, from, {depth_, count}, panel);
+    gemm_.pack(packing_, from, {depth_, count}, panel);
     if (types_.is_float()) return;
     std::copy_n(&types_.multiplier[column], count, reinterpret_cast<float*>(panel + kHeadMultipliers * isa_.columns));
   }
 
   const Microkernels& isa_;
+  const GemmKernel& gemm_;
   ops::MatMul op_;
   ProductTypes types_;
   ProductForm form_;
@@ -148,7 +150,11 @@ class MatMulKernel final : public Kernel {
   Ints output_offsets_;
   int64_t panel_offset_ = 0;  // In the scratch, after the staged rows.
   int64_t panel_bytes_ = 0;
+  int64_t terms_offset_ = 0;
   int64_t transposed_offset_ = 0;
+
+  // Quads hold the second operand less 128, not less its zero point. This times a row's centered sum makes up for that.
+  int32_t row_factor_ = 0;
 };
 
 }  // namespace
@@ -163,9 +169,16 @@ std::unique_ptr<Kernel> make_matmul(const Request& request, const Host& host) {
 
   std::optional<ProductForm> form = ProductForm::for_floats(false);
   if (!types->is_float()) {
-    const WeightBounds bounds{static_cast<int64_t>(b->least), static_cast<int64_t>(b->most),
-                              static_cast<double>(depth * largest_centered(types->data) * largest_centered(*b))};
-    form = ProductForm::for_integers(types->data, bounds, false, false);
+    WeightBounds bounds{static_cast<int64_t>(b->least), static_cast<int64_t>(b->most),
+                        static_cast<double>(depth * largest_centered(types->data) * largest_centered(*b))};
+    form = ProductForm::for_integers(types->data, bounds, false, *host.microkernels, false);
+    if (b->width == Width::kByte) {
+      bounds.least = -kByteMiddle;
+      bounds.most = kByteMiddle - 1;
+      const std::optional<ProductForm> quads =
+          ProductForm::for_integers(types->data, bounds, false, *host.microkernels);
+      if (quads && quads->has_quads()) form = quads;
+    }
   }
   return form ? std::make_unique<MatMulKernel>(*op, request.signature, *types, *form, *b, host) : nullptr;
 }

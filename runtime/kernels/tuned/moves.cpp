@@ -69,9 +69,39 @@ Moves concat(const ops::Concat& op, const Signature& types) {
   return moves;
 }
 
+// Along each axis, the padding before, the input and the padding after each read a stretch of the input.
+Moves pad_from_input(const ops::Pad& op, const Signature& types) {
+  constexpr size_t kMostMoves = 27;
+  const Shape& input = types.inputs[0].shape;
+  const bool reflects = op.mode == ops::Pad::Mode::kReflect;
+  const bool wraps = op.mode == ops::Pad::Mode::kWrap;
+  Moves moves = {{0, input, 0, strides_of(input), 0, strides_of(types.outputs[0].shape)}};
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    const int64_t size = input[axis];
+    const int64_t before = op.begin[axis];
+    if (moves.size() > kMostMoves || ((reflects || wraps) && std::max(before, op.end[axis]) >= size)) return {};
+    Moves longer;
+    const auto add = [&](int64_t to, int64_t count, int64_t from, int64_t step) {
+      for (Move move : count > 0 ? moves : Moves{}) {
+        move.shape[axis] = count;
+        move.from += from * move.from_strides[axis];
+        move.from_strides[axis] *= step;
+        move.to += to * move.to_strides[axis];
+        longer.push_back(std::move(move));
+      }
+    };
+    const int64_t step = reflects ? -1 : (wraps ? 1 : 0);
+    add(0, before, reflects ? before : (wraps ? size - before : 0), step);
+    add(before, size, 0, 1);
+    add(before + size, op.end[axis], reflects ? size - 2 : (wraps ? 0 : size - 1), step);
+    moves = std::move(longer);
+  }
+  return moves;
+}
+
 // Peels the padding off axis by axis; what is left is the input.
 Moves pad(const ops::Pad& op, const Signature& types) {
-  if (op.mode != ops::Pad::Mode::kConstant) return {};
+  if (op.mode != ops::Pad::Mode::kConstant) return pad_from_input(op, types);
   const Shape& input = types.inputs[0].shape;
   Move rest{std::nullopt, types.outputs[0].shape, 0, Ints(input.size(), 0), 0, strides_of(types.outputs[0].shape)};
   Moves moves;

@@ -10,10 +10,13 @@ namespace npuc::kernels::tuned {
 // The formats of a weighted op or a MatMul that is all float, or that has the integer form.
 struct ProductTypes {
   Format data;
-  Format output;                  // With the fused clamp.
+  Epilogue epilogue;              // Its product has the fused clamp.
   std::vector<float> multiplier;  // Empty for floats.
 
   static std::optional<ProductTypes> of(const Request& request);
+
+  // False if the followers do not fit the product.
+  bool take(const Followers& followers, const Signature& signature, const Microkernels& isa);
 
   bool is_float() const { return data.width == Width::kFloat; }
 };
@@ -23,6 +26,8 @@ struct WeightBounds {
   int64_t least = 0;
   int64_t most = 0;
   double largest_sum = 0;  // In magnitude, of any result with its bias, for any data.
+  double largest_unbiased_sum = 0;
+  float largest_float = 0;  // In magnitude. Infinite if a weight is not finite.
 };
 
 struct ProductForm {
@@ -34,12 +39,18 @@ struct ProductForm {
   bool two_planes = false;
   int64_t steps_per_flush = 0;
 
+  // Of pairs that are not depthwise.
+  WeightStorage storage = WeightStorage::kWhole;
+  int64_t chunk_steps = 1;
+
   static ProductForm for_floats(bool depthwise);
 
   // Nothing if the weights are too large even so.
   static std::optional<ProductForm> for_integers(const Format& data, const WeightBounds& weights, bool depthwise,
-                                                 bool allow_quads);
+                                                 const Microkernels& isa, bool allow_quads = true);
 
+  const GemmKernel& kernel(const Microkernels& isa) const { return isa.gemms[static_cast<size_t>(arithmetic)]; }
+  bool has_quads() const { return arithmetic == Arithmetic::kQuads || arithmetic == Arithmetic::kDepthwiseQuads; }
   bool is_wide() const { return arithmetic == Arithmetic::kWidePairs || arithmetic == Arithmetic::kDepthwiseWidePairs; }
   int64_t step_inputs() const { return 4 / staging.to_bytes; }
 

@@ -11,6 +11,18 @@ namespace {
 // A double holds the sum of this many squares of 16-bit values exactly.
 constexpr int64_t kLongestRow = int64_t{1} << 21;
 
+// See RowSoftmax. A term that is no normal float would be slow to multiply, and changes no result.
+std::vector<uint16_t> halves_of_terms(float scale) {
+  std::vector<uint16_t> halves(512);
+  for (int32_t i = 0; i < 256; ++i) {
+    const float term = softmax_term(-i, scale);
+    const uint32_t bits = std::isnormal(term) ? std::bit_cast<uint32_t>(term) : 0;
+    halves[i] = bits & 0xFFFF;
+    halves[256 + i] = bits >> 16;
+  }
+  return halves;
+}
+
 class RowKernel final : public Kernel {
  public:
   // With no gamma, it is a Softmax.
@@ -24,6 +36,7 @@ class RowKernel final : public Kernel {
         split_(Split::of(extent.rows, 4 * length_, host)) {
     norm_.gamma = gamma_.data();
     norm_.beta = beta_.data();
+    if (gamma_.empty() && norm.input.width == Width::kByte) terms_ = halves_of_terms(norm.input.scale);
     tasks_ = split_.tasks();
     scratch_bytes_ = (length_ + 2 * isa_.columns) * size_of(DataType::kFloat32);
   }
@@ -35,14 +48,16 @@ class RowKernel final : public Kernel {
     const Target to{at.outputs[0] + split_.begin(task) * to_stride, to_stride};
     const Extent extent{split_.count(task), length_};
     auto* line = reinterpret_cast<float*>(scratch);
-    gamma_.empty() ? isa_.softmax(norm_.input, norm_.output, from, to, extent, line)
-                   : isa_.normalize(norm_, from, to, extent, line);
+    gamma_.empty()
+        ? isa_.softmax({norm_.input, norm_.output, terms_.empty() ? nullptr : terms_.data()}, from, to, extent, line)
+        : isa_.normalize(norm_, from, to, extent, line);
   }
 
  private:
   const Microkernels& isa_;
   std::vector<float> gamma_;
   std::vector<float> beta_;
+  std::vector<uint16_t> terms_;
   RowNorm norm_;
   int64_t length_;
   Split split_;

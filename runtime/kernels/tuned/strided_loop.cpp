@@ -21,6 +21,32 @@ std::vector<LoopAxis> merged(const std::vector<LoopAxis>& axes) {
   return result;
 }
 
+std::vector<LoopAxis> broadcast_axes(std::span<const LoopOperand> operands) {
+  std::vector<LoopAxis> axes(operands.back().shape.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Shape shape = padded_to_rank(operands[i].shape, std::ssize(axes));
+    const Ints strides = strides_of(shape);
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      axes[axis].size = operands.back().shape[axis];
+      axes[axis].strides[i] = shape[axis] == 1 ? 0 : strides[axis] * operands[i].element_bytes;
+    }
+  }
+  return merged(axes);
+}
+
+Ints broadcast_matrices(const Shape& operand, const Shape& result) {
+  const Shape batch = padded_to_rank(operand, std::ssize(result));
+  Ints indices = {0};
+  for (size_t axis = 0; axis + 2 < result.size(); ++axis) {
+    Ints longer;
+    for (const int64_t outer : indices) {
+      for (int64_t i = 0; i < result[axis]; ++i) longer.push_back(outer * batch[axis] + i % batch[axis]);
+    }
+    indices = std::move(longer);
+  }
+  return indices;
+}
+
 StridedLoop::StridedLoop(std::vector<LoopAxis> axes, const Host& host)
     : axes_(std::move(axes)), piece_{rows().size, length().size} {
   if (host.threads > 1) {

@@ -7,9 +7,9 @@
 
 namespace npuc::kernels::tuned {
 
-// An axis of a loop over up to three tensors at once, with a stride in bytes for each.
+// An axis of a loop over up to four tensors at once, with a stride in bytes for each.
 struct LoopAxis {
-  using Offsets = std::array<int64_t, 3>;
+  using Offsets = std::array<int64_t, 4>;
 
   int64_t size = 1;
   Offsets strides{};
@@ -17,6 +17,17 @@ struct LoopAxis {
 
 // The same walk on the fewest axes, but at least two.
 std::vector<LoopAxis> merged(const std::vector<LoopAxis>& axes);
+
+struct LoopOperand {
+  Shape shape;
+  int64_t element_bytes;
+};
+
+// The merged axes of an elementwise op. The last operand is its result, to which the others are broadcast.
+std::vector<LoopAxis> broadcast_axes(std::span<const LoopOperand> operands);
+
+// For each matrix of the result, the index of the one that it takes from a broadcast operand.
+Ints broadcast_matrices(const Shape& operand, const Shape& result);
 
 // Walks some axes in tasks. The last two make the rows that a microkernel takes.
 class StridedLoop {
