@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <unordered_set>
+#include <utility>
 
 #include "core/support/checked.h"
 #include "core/support/interruption.h"
 #include "core/support/memory_limit.h"
 #include "core/support/text.h"
+#include "runtime/interpreter/bands.h"
 #include "runtime/interpreter/table_chains.h"
 #include "runtime/kernels/tuned/table.h"
 
@@ -17,13 +19,12 @@ namespace {
 using Home = Storage::Home;
 using Clock = std::chrono::steady_clock;
 
-void check_memory(const Graph& graph, int64_t working_bytes, int64_t max_memory) {
-  int64_t needed = working_bytes;
+int64_t port_bytes(const Graph& graph) {
+  int64_t bytes = 0;
   for (const std::vector<Port>* ports : {&graph.inputs(), &graph.outputs()}) {
-    for (const Port& port : *ports) needed = checked_add(needed, graph.type(port.value).bytes());
+    for (const Port& port : *ports) bytes = checked_add(bytes, graph.type(port.value).bytes());
   }
-  const MemoryLimit limit(max_memory);
-  require(needed <= limit.bytes(), "a run needs {}", limit.shortfall(needed));
+  return bytes;
 }
 
 }  // namespace
@@ -50,64 +51,87 @@ struct Executable::Memory {
 
 Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse,
                        int64_t most_packed_bytes)
-    : graph_(lowered.graph),
-      host_(host),
-      schedule_(make_schedule(lowered, options.precision, fuse)),
-      node_kernels_(graph_.node_count()) {
-  check_memory(graph_, schedule_.arena_bytes, options.max_memory);
+    : graph_(lowered.graph), host_(host) {
+  Fusions fusions{.tables = fuse, .followers_and_bands = fuse};
+  while (!prepare_all(lowered, options, fusions, most_packed_bytes)) check_interruption();
+}
+
+bool Executable::prepare_all(const LoweredGraph& lowered, const SessionOptions& options, Fusions& fusions,
+                             int64_t most_packed_bytes) {
+  // The kernels of an earlier try keep their packed weights for this one, unless those were too large.
+  std::vector<std::unique_ptr<kernels::Kernel>> earlier = std::exchange(kernels_, {});
+  if (host_.is_short_of_memory) earlier.clear();
+  schedule_ = make_schedule(lowered, options.precision, fusions);
+  is_prepared_in_each_run_.assign(schedule_.steps.size(), false);
+  node_kernels_.assign(graph_.node_count(), nullptr);
+  scratch_bytes_ = shareable_work_ = 0;
+
+  const MemoryLimit limit(options.max_memory);
+  const int64_t for_tensors = checked_add(schedule_.arena_bytes, port_bytes(graph_));
+  const auto fits = [&](int64_t more) {
+    const int64_t needed = checked_add(for_tensors, more);
+    if (needed <= limit.bytes()) return true;
+    require(!host_.is_short_of_memory, "a run needs {}", limit.shortfall(needed));
+    host_.is_short_of_memory = true;
+    fusions.followers_and_bands = false;  // They keep some tensors for longer, and take more scratch.
+    return false;
+  };
+  if (!fits(0)) return false;
+
+  const size_t refused_before = fusions.refused.size();
   std::unordered_set<const std::byte*> packed;
   int64_t packed_bytes = 0;
   for (const Step& step : schedule_.steps) {
     try {
-      kernels_.push_back(prepare(step, host));
+      kernels_.push_back(prepare(step));
     } catch (const Error& error) {
       fail("{}: {}", describe(graph_.node(step.nodes.back())), error.what());
     }
-    is_prepared_in_each_run_.push_back(false);
     std::unique_ptr<kernels::Kernel>& kernel = kernels_.back();
+    if (!kernel && step.kind != Step::Kind::kAlias) fusions.refused.insert(step.nodes.begin(), step.nodes.end());
     if (!kernel) continue;
     scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
-    const Node& node = graph_.node(step.nodes.back());
-    shareable_work_ += shareable_work(*kernel, node.op, graph_.signature(node));
+    for (const NodeId id : step.nodes) {
+      shareable_work_ += shareable_work(*kernel, graph_.node(id).op, graph_.signature(graph_.node(id)));
+    }
 
     int64_t more = 0;
     for (const std::span<const std::byte> weights : kernel->packed_weights())
       more += packed.contains(weights.data()) ? 0 : std::ssize(weights);
-    check_memory(graph_, schedule_.arena_bytes + packed_bytes + more, options.max_memory);
+    if (!fits(packed_bytes + more)) return false;
     if (packed_bytes + more > most_packed_bytes) {
       kernel.reset();
-      is_prepared_in_each_run_.back() = true;
+      is_prepared_in_each_run_[kernels_.size() - 1] = true;
       continue;
     }
     for (const std::span<const std::byte> weights : kernel->packed_weights()) packed.insert(weights.data());
     packed_bytes += more;
     if (step.kind == Step::Kind::kNode) node_kernels_[index_of(step.nodes[0])] = kernel.get();
   }
-  check_memory(graph_, schedule_.arena_bytes + packed_bytes + host.threads * scratch_bytes_, options.max_memory);
+  return fusions.refused.size() == refused_before && fits(packed_bytes + host_.threads * scratch_bytes_);
 }
 
-std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step, const kernels::Host& host) const {
-  const Node& node = graph_.node(step.nodes.back());
+std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step) const {
   switch (step.kind) {
     case Step::Kind::kAlias:
       return nullptr;
     case Step::Kind::kHalving: {
       const TensorType& type = graph_.type(step.halved);
-      if (!type.encoding) return kernels::halving_kernel(type.elements(), host);
-      return kernels::table_kernel(halved(kernels::every_stored_value(type)), 0, type.elements(), host);
+      if (!type.encoding) return kernels::halving_kernel(type.elements(), host_);
+      return kernels::table_kernel(halved(kernels::every_stored_value(type)), 0, type.elements(), host_);
     }
-    case Step::Kind::kTable:
-      return kernels::table_kernel(tabulate(graph_, step.nodes), 0, graph_.type(node.output()).elements(), host);
+    case Step::Kind::kTable: {
+      const int64_t count = graph_.type(graph_.node(step.nodes.back()).output()).elements();
+      return kernels::table_kernel(tabulate(graph_, step.nodes), 0, count, host_);
+    }
+    case Step::Kind::kFollowed:
+      return kernels::choose_followed_kernel(request_for(graph_, schedule_, step), step.followers, host_);
+    case Step::Kind::kBanded:
+      return banded_kernel(graph_, schedule_, step, host_);
     case Step::Kind::kNode:
       break;
   }
-  kernels::Request request{node.op, graph_.signature(node)};
-  for (size_t slot = 0; slot < step.inputs.size(); ++slot) {
-    const Storage& storage = schedule_.storages[step.inputs[slot]];
-    std::optional<Tensor>& constant = request.constants.emplace_back();
-    if (storage.home == Home::kConstant) constant = {request.signature.inputs[slot], storage.constant.data};
-  }
-  return kernels::choose_kernel(request, host);
+  return kernels::choose_kernel(request_for(graph_, schedule_, step), host_);
 }
 
 std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workspace& workspace, const Observer& observer,
@@ -141,7 +165,7 @@ void Executable::run_steps(const Memory& memory, Workspace& workspace, const Obs
   const std::vector<Storage>& storages = schedule_.storages;
   for (size_t index = 0; index < kernels_.size(); ++index) {
     const Step& step = schedule_.steps[index];
-    const std::unique_ptr<kernels::Kernel> made_now = is_prepared_in_each_run_[index] ? prepare(step, host_) : nullptr;
+    const std::unique_ptr<kernels::Kernel> made_now = is_prepared_in_each_run_[index] ? prepare(step) : nullptr;
     if (const kernels::Kernel* kernel = made_now ? made_now.get() : kernels_[index].get()) {
       workspace.inputs.clear();
       workspace.outputs.clear();

@@ -38,7 +38,13 @@ class Executable {
 
   void run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
                  std::vector<StepProfile>* profile) const;
-  std::unique_ptr<kernels::Kernel> prepare(const Step& step, const kernels::Host& host) const;
+
+  // Schedules the graph and makes its kernels. False if it has changed the fusions or the host, for another try.
+  bool prepare_all(const LoweredGraph& lowered, const SessionOptions& options, Fusions& fusions,
+                   int64_t most_packed_bytes);
+
+  // Null for an alias, and for fused nodes that have no kernel.
+  std::unique_ptr<kernels::Kernel> prepare(const Step& step) const;
 
   const Graph& graph_;
   kernels::Host host_;

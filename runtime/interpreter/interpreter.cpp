@@ -191,7 +191,7 @@ std::vector<Tensor> Interpreter::run_node(NodeId id, std::span<const Tensor> inp
 }
 
 int64_t arena_bytes(const LoweredGraph& lowered) {
-  return interpreter::make_schedule(lowered, Precision::kFp32, false).arena_bytes;
+  return interpreter::make_schedule(lowered, Precision::kFp32, {}).arena_bytes;
 }
 
 }  // namespace npuc

@@ -7,6 +7,8 @@
 #include "core/support/half.h"
 #include "core/support/sharing.h"
 #include "delegate/target/op_support.h"
+#include "runtime/interpreter/bands.h"
+#include "runtime/interpreter/followers.h"
 #include "runtime/interpreter/table_chains.h"
 #include "runtime/kernels/tuned/table.h"
 
@@ -60,12 +62,17 @@ class Scheduler {
     schedule_.steps.push_back({Step::Kind::kTable, chain.nodes, {storage(chain.root)}, {define(result)}});
   }
 
-  Schedule finish() && {
+  Schedule finish(const Fusions& fusions) && {
     for (const Port& port : graph_.outputs()) {
       const size_t index = storage(port.value);
       Storage& result = schedule_.storages[index];
       if (result.home == Home::kArena) result = {Home::kOutput, result.bytes, std::ssize(schedule_.outputs)};
       schedule_.outputs.push_back(index);
+    }
+    if (fusions.followers_and_bands) {
+      std::erase_if(schedule_.steps, [](const Step& step) { return step.kind == Step::Kind::kAlias; });
+      fuse_followers(graph_, fusions.refused, schedule_);
+      fuse_bands(graph_, fusions.refused, schedule_);
     }
     lay_out_arena();
     return std::move(schedule_);
@@ -129,12 +136,12 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fuse) {
+Schedule make_schedule(const LoweredGraph& lowered, Precision precision, const Fusions& fusions) {
   const Graph& graph = lowered.graph;
   Scheduler scheduler(graph);
   for (const Partition& partition : lowered.partitions) {
     const bool in_half = precision == Precision::kFp16 && partition.device == Device::kNpu;
-    const TableChains chains = fuse ? find_table_chains(graph, partition, in_half) : TableChains{};
+    const TableChains chains = fusions.tables ? find_table_chains(graph, partition, in_half) : TableChains{};
     for (const PlacedNode& placed : partition.nodes) {
       const auto chain = chains.by_last_node.find(placed.id);
       if (chain != chains.by_last_node.end()) {
@@ -144,7 +151,26 @@ Schedule make_schedule(const LoweredGraph& lowered, Precision precision, bool fu
       }
     }
   }
-  return std::move(scheduler).finish();
+  return std::move(scheduler).finish(fusions);
+}
+
+kernels::Request request_for(const Graph& graph, const Schedule& schedule, const Step& step) {
+  const Node& node = graph.node(step.nodes[0]);
+  kernels::Request request{node.op, graph.signature(node)};
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    const Storage& storage = schedule.storages[step.inputs[slot]];
+    std::optional<Tensor>& constant = request.constants.emplace_back();
+    if (storage.home == Home::kConstant) constant = {request.signature.inputs[slot], storage.constant.data};
+  }
+  return request;
+}
+
+std::vector<std::vector<size_t>> readers_of(const Schedule& schedule) {
+  std::vector<std::vector<size_t>> readers(schedule.storages.size());
+  for (size_t index = 0; index < schedule.steps.size(); ++index) {
+    for (const size_t input : schedule.steps[index].inputs) readers[input].push_back(index);
+  }
+  return readers;
 }
 
 bool is_held_in_half(const Op& op, const TensorType& type) {
