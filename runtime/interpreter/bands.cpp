@@ -23,7 +23,7 @@ constexpr int64_t kLeastHiddenBytes = 384 << 10;
 
 // For a band's tensors. A MatMul packs its second operand again for each band, so it wants longer ones.
 constexpr int64_t kBandBytes = 24 << 10;
-constexpr int64_t kMatMulBandBytes = 256 << 10;
+constexpr int64_t kMatMulBandBytes = 400 << 10;
 constexpr int64_t kLeastMatMulRows = 48;
 constexpr int64_t kLeastMatrixBytes = 4 << 10;
 

@@ -10,6 +10,7 @@
 #include "core/support/memory_limit.h"
 #include "core/support/text.h"
 #include "runtime/interpreter/bands.h"
+#include "runtime/interpreter/conv_chains.h"
 #include "runtime/interpreter/table_chains.h"
 #include "runtime/kernels/tuned/table.h"
 
@@ -27,6 +28,13 @@ int64_t port_bytes(const Graph& graph) {
   return bytes;
 }
 
+// About as much as a kernel's own fields take.
+[[gnu::always_inline]] inline void prefetch(const kernels::Kernel* kernel) {
+  constexpr int kBytes = 768;
+  for (int at = 0; kernel != nullptr && at < kBytes; at += MutableBuffer::kAlignment)
+    __builtin_prefetch(reinterpret_cast<const char*>(kernel) + at);
+}
+
 }  // namespace
 
 // Where each storage is in one run.
@@ -35,25 +43,37 @@ struct Executable::Memory {
   std::byte* arena;
   std::vector<MutableBuffer> outputs;
 
-  std::byte* to_write(const Storage& storage) const {
-    return storage.home == Home::kOutput ? outputs[storage.position].data() : arena + storage.position;
+  std::byte* to_write(const Place& place) const {
+    return place.home == Home::kOutput ? outputs[place.position].data() : arena + place.position;
   }
 
-  const std::byte* to_read(const Storage& storage) const {
-    if (storage.home == Home::kConstant) return storage.constant.data.data();
-    return storage.home == Home::kInput ? inputs[storage.position].data.data() : to_write(storage);
+  const std::byte* to_read(const Place& place) const {
+    if (place.home == Home::kConstant) return place.constant;
+    return place.home == Home::kInput ? inputs[place.position].data.data() : to_write(place);
   }
 
   Buffer copy(const Storage& storage) const {
-    return Buffer::copy_of({to_read(storage), static_cast<size_t>(storage.bytes)});
+    return Buffer::copy_of({to_read(Place::of(storage)), static_cast<size_t>(storage.bytes)});
   }
 };
 
 Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse,
                        int64_t most_packed_bytes)
     : graph_(lowered.graph), host_(host) {
-  Fusions fusions{.tables = fuse, .followers_and_bands = fuse};
+  Fusions fusions{.tables = fuse, .joint_steps = fuse};
   while (!prepare_all(lowered, options, fusions, most_packed_bytes)) check_interruption();
+  list_calls();
+}
+
+void Executable::list_calls() {
+  for (size_t index = 0; index < kernels_.size(); ++index) {
+    const Step& step = schedule_.steps[index];
+    calls_.push_back(
+        {kernels_[index].get(), static_cast<uint32_t>(step.inputs.size()), static_cast<uint32_t>(step.outputs.size())});
+    for (const std::vector<size_t>* storages : {&step.inputs, &step.outputs}) {
+      for (const size_t storage : *storages) places_.push_back(Place::of(schedule_.storages[storage]));
+    }
+  }
 }
 
 bool Executable::prepare_all(const LoweredGraph& lowered, const SessionOptions& options, Fusions& fusions,
@@ -62,7 +82,6 @@ bool Executable::prepare_all(const LoweredGraph& lowered, const SessionOptions& 
   std::vector<std::unique_ptr<kernels::Kernel>> earlier = std::exchange(kernels_, {});
   if (host_.is_short_of_memory) earlier.clear();
   schedule_ = make_schedule(lowered, options.precision, fusions);
-  is_prepared_in_each_run_.assign(schedule_.steps.size(), false);
   node_kernels_.assign(graph_.node_count(), nullptr);
   scratch_bytes_ = shareable_work_ = 0;
 
@@ -73,7 +92,7 @@ bool Executable::prepare_all(const LoweredGraph& lowered, const SessionOptions& 
     if (needed <= limit.bytes()) return true;
     require(!host_.is_short_of_memory, "a run needs {}", limit.shortfall(needed));
     host_.is_short_of_memory = true;
-    fusions.followers_and_bands = false;  // They keep some tensors for longer, and take more scratch.
+    fusions.joint_steps = false;  // They keep some tensors for longer, and take more scratch.
     return false;
   };
   if (!fits(0)) return false;
@@ -100,8 +119,7 @@ bool Executable::prepare_all(const LoweredGraph& lowered, const SessionOptions& 
       more += packed.contains(weights.data()) ? 0 : std::ssize(weights);
     if (!fits(packed_bytes + more)) return false;
     if (packed_bytes + more > most_packed_bytes) {
-      kernel.reset();
-      is_prepared_in_each_run_[kernels_.size() - 1] = true;
+      kernel.reset();  // It is prepared in each run.
       continue;
     }
     for (const std::span<const std::byte> weights : kernel->packed_weights()) packed.insert(weights.data());
@@ -128,6 +146,8 @@ std::unique_ptr<kernels::Kernel> Executable::prepare(const Step& step) const {
       return kernels::choose_followed_kernel(request_for(graph_, schedule_, step), step.followers, host_);
     case Step::Kind::kBanded:
       return banded_kernel(graph_, schedule_, step, host_);
+    case Step::Kind::kChained:
+      return chained_kernel(graph_, schedule_, step, host_);
     case Step::Kind::kNode:
       break;
   }
@@ -163,16 +183,19 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workspace& w
 void Executable::run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
                            std::vector<StepProfile>* profile) const {
   const std::vector<Storage>& storages = schedule_.storages;
-  for (size_t index = 0; index < kernels_.size(); ++index) {
+  const Place* place = places_.data();
+  for (size_t index = 0; index < calls_.size(); ++index) {
+    const Call& call = calls_[index];
     const Step& step = schedule_.steps[index];
-    const std::unique_ptr<kernels::Kernel> made_now = is_prepared_in_each_run_[index] ? prepare(step) : nullptr;
-    if (const kernels::Kernel* kernel = made_now ? made_now.get() : kernels_[index].get()) {
-      workspace.inputs.clear();
-      workspace.outputs.clear();
-      for (const size_t input : step.inputs) workspace.inputs.push_back(memory.to_read(storages[input]));
-      for (const size_t output : step.outputs) workspace.outputs.push_back(memory.to_write(storages[output]));
+    if (index + 1 < calls_.size()) prefetch(calls_[index + 1].kernel);
+    workspace.inputs.clear();
+    workspace.outputs.clear();
+    for (uint32_t i = 0; i < call.inputs; ++i) workspace.inputs.push_back(memory.to_read(*place++));
+    for (uint32_t i = 0; i < call.outputs; ++i) workspace.outputs.push_back(memory.to_write(*place++));
+    const std::unique_ptr<kernels::Kernel> made_now = call.kernel == nullptr ? prepare(step) : nullptr;
+    if (const kernels::Kernel* kernel = made_now ? made_now.get() : call.kernel) {
       const Clock::time_point start = profile != nullptr ? Clock::now() : Clock::time_point();
-      run_kernel(*kernel, graph_.node(step.nodes.back()), workspace);
+      run_kernel(*kernel, graph_, step.nodes, workspace);
       if (profile != nullptr) {
         const std::chrono::duration<double> elapsed = Clock::now() - start;
         profile->push_back({step.nodes, kernel->name(), elapsed.count(), step.kind == Step::Kind::kHalving});
@@ -184,12 +207,13 @@ void Executable::run_steps(const Memory& memory, Workspace& workspace, const Obs
   }
 }
 
-void run_kernel(const kernels::Kernel& kernel, const Node& node, Workspace& workspace) {
+void run_kernel(const kernels::Kernel& kernel, const Graph& graph, const std::vector<NodeId>& nodes,
+                Workspace& workspace) {
   check_interruption();
   try {
     workspace.workers.run(kernel, {workspace.inputs, workspace.outputs});
   } catch (const Error& error) {
-    fail("{}: {}", describe(node), error.what());
+    fail("{}: {}", describe(graph.node(nodes.back())), error.what());
   }
 }
 

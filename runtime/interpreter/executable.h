@@ -36,6 +36,24 @@ class Executable {
  private:
   struct Memory;
 
+  // What a run needs of the steps, side by side. A model that streams its weights finds none of this in the cache.
+  struct Call {
+    const kernels::Kernel* kernel;  // Null for an alias, and if it is prepared in each run.
+    uint32_t inputs;                // How many of places_ are its inputs, and then its outputs.
+    uint32_t outputs;
+  };
+
+  // Where a storage is: at an offset in the arena, in a port, or in a constant.
+  struct Place {
+    Storage::Home home;
+    int64_t position;
+    const std::byte* constant;
+
+    static Place of(const Storage& storage) { return {storage.home, storage.position, storage.constant.data.data()}; }
+  };
+
+  void list_calls();
+
   void run_steps(const Memory& memory, Workspace& workspace, const Observer& observer,
                  std::vector<StepProfile>* profile) const;
 
@@ -49,14 +67,16 @@ class Executable {
   const Graph& graph_;
   kernels::Host host_;
   Schedule schedule_;
-  std::vector<bool> is_prepared_in_each_run_;  // By step.
-  std::vector<std::unique_ptr<kernels::Kernel>> kernels_;
+  std::vector<std::unique_ptr<kernels::Kernel>> kernels_;  // By step, as calls_ is.
+  std::vector<Call> calls_;
+  std::vector<Place> places_;
   std::vector<const kernels::Kernel*> node_kernels_;
   int64_t scratch_bytes_ = 0;
   int64_t shareable_work_ = 0;
 };
 
-// Puts the node's name in front of a failure, such as an index out of range.
-void run_kernel(const kernels::Kernel& kernel, const Node& node, Workspace& workspace);
+// Puts the last node's name in front of a failure, such as an index out of range.
+void run_kernel(const kernels::Kernel& kernel, const Graph& graph, const std::vector<NodeId>& nodes,
+                Workspace& workspace);
 
 }  // namespace npuc::interpreter

@@ -182,7 +182,7 @@ std::vector<Tensor> Interpreter::run_node(NodeId id, std::span<const Tensor> inp
   for (const TensorType& type : types) workspace.outputs.push_back(written.emplace_back(type.bytes()).data());
   workspace.workers.reserve_scratch(kernel->scratch_bytes());
   workspace.workers.with_help(interpreter::shareable_work(*kernel, node.op, request.signature),
-                              [&] { run_kernel(*kernel, node, workspace); });
+                              [&] { run_kernel(*kernel, graph(), {id}, workspace); });
 
   std::vector<Tensor> results;
   results.reserve(types.size());

@@ -8,6 +8,7 @@
 #include "core/support/sharing.h"
 #include "delegate/target/op_support.h"
 #include "runtime/interpreter/bands.h"
+#include "runtime/interpreter/conv_chains.h"
 #include "runtime/interpreter/followers.h"
 #include "runtime/interpreter/table_chains.h"
 #include "runtime/kernels/tuned/table.h"
@@ -69,9 +70,10 @@ class Scheduler {
       if (result.home == Home::kArena) result = {Home::kOutput, result.bytes, std::ssize(schedule_.outputs)};
       schedule_.outputs.push_back(index);
     }
-    if (fusions.followers_and_bands) {
+    if (fusions.joint_steps) {
       std::erase_if(schedule_.steps, [](const Step& step) { return step.kind == Step::Kind::kAlias; });
       fuse_followers(graph_, fusions.refused, schedule_);
+      fuse_conv_chains(graph_, fusions.refused, schedule_);
       fuse_bands(graph_, fusions.refused, schedule_);
     }
     lay_out_arena();

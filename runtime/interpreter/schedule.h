@@ -28,6 +28,7 @@ struct Step {
     kTable,     // Elementwise nodes that all follow from one quantized tensor. Only the last one's output is written.
     kFollowed,  // A product, with the elementwise nodes that its kernel takes into its last step.
     kBanded,    // Steps that work row by row, run on a band of rows at a time. Only the last one's output is written.
+    kChained,   // Convolutions that follow each other down an image, a few lines at a time. Likewise.
     kHalving,   // Copies an input of the node, or rounds its output in place, to half precision.
   };
 
@@ -38,7 +39,7 @@ struct Step {
   std::vector<std::pair<ValueId, size_t>> finished;  // The values that are final once it has run, and where they are.
   ValueId halved{};                                  // Of kHalving.
   kernels::Followers followers;                      // Of kFollowed.
-  std::vector<Step> members;                         // Of kBanded.
+  std::vector<Step> members;                         // Of kBanded and kChained.
 };
 
 struct Schedule {
@@ -51,7 +52,7 @@ struct Schedule {
 // Which nodes may share a step. No fusion changes a result's bits.
 struct Fusions {
   bool tables = false;
-  bool followers_and_bands = false;
+  bool joint_steps = false;            // kFollowed, kBanded and kChained.
   std::unordered_set<NodeId> refused;  // The nodes of such steps for which there was no kernel.
 };
 

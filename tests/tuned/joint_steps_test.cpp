@@ -1,4 +1,5 @@
-// Products with their followers, and groups that run in bands, must give the bits of their nodes run one by one.
+// Products with their followers, and groups that run in bands or chains, must give the bits of their nodes run one by
+// one.
 #include <random>
 
 #include <gmock/gmock.h>
@@ -162,6 +163,18 @@ TEST_P(JointSteps, AGatedUnitRunsInBands) {
 TEST_P(JointSteps, ASecondOperandOfAMatMulIsKeptWhole) {
   const ValueId second = add(ops::Binary{kAdd}, {input({1, 630, 630}), input({630, 1})});
   EXPECT_THAT(steps(add(ops::MatMul{}, {input({1, 2, 630}), second}, 60)), ElementsAre(1, 1));
+}
+
+TEST_P(JointSteps, LightConvolutionsOfLargeImagesRunAsAChain) {
+  const int64_t wide = 208 / size_of(GetParam());
+  const auto convolve = [&](ValueId x, const ops::Window& window, int64_t taps, int64_t groups, int64_t outputs) {
+    return add(ops::Conv{window, groups, {}, true}, {x, weight({taps, 1, graph_.shape(x).back() / groups, outputs})});
+  };
+  ValueId x = convolve(input({2, 131, 50, 2}), ops::Window::plain(2), 1, 1, wide);
+  x = convolve(x, {{2, 1}, {1, 1}, {1, 0}, {2, 0}}, 3, wide, wide);
+  x = add(ops::Binary{kAdd}, {convolve(x, {{1, 1}, {2, 1}, {0, 0}, {4, 0}}, 3, wide, wide), constant({wide})});
+  x = add(ops::Binary{kAdd}, {convolve(x, ops::Window::plain(2), 1, 1, 3), input({2, 66, 50, 3})});
+  EXPECT_THAT(steps(x), ElementsAre(6));
 }
 
 TEST_P(JointSteps, ShortOfMemoryWeightsArePackedPlainly) {

@@ -86,6 +86,13 @@ struct Avx512Instructions {
     _mm512_mask_storeu_epi8(to, first_bytes(bytes), raw(value));
   }
 
+  static Floats load_floats(const void* from, int64_t count) {
+    return _mm512_maskz_loadu_ps(0xFFFF >> (16 - count), from);
+  }
+  static void store_floats(void* to, Floats value, int64_t count) {
+    _mm512_mask_storeu_ps(to, 0xFFFF >> (16 - count), value);
+  }
+
   static Ints gather_shorts(const void* table, Ints indices) {
     return reinterpret_cast<Ints>(_mm512_i32gather_epi32(raw(indices), table, 2));
   }

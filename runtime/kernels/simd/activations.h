@@ -38,11 +38,11 @@ class Activations {
       case kHardSigmoid: return on_floats([=](float x) { return unit(alpha * x + beta); });
       case kHardSwish: return on_floats([=](float x) { return x * unit(x * (1.0F / 6) + 0.5F); });
       case kSigmoid: return on_groups([](Group& x) { sigmoid(x); });
-      case kSilu: return on_groups([](Group& x) { gate(x, [](Floats y) { return y; }, sigmoid, times); });
+      case kSilu: return on_groups([](Group& x) { silu(x); });
       case kTanh: return on_groups([](Group& x) { tanh(x); });
       case kErf: return on_groups([](Group& x) { erf(x); });
-      case kGelu: return on_groups([](Group& x) { gate(x, erf_argument, erf, times_half_of_one_more); });
-      case kGeluTanh: return on_groups([](Group& x) { gate(x, tanh_argument, tanh, times_half_of_one_more); });
+      case kGelu: return on_groups([](Group& x) { gelu<false>(x); });
+      case kGeluTanh: return on_groups([](Group& x) { gelu<true>(x); });
       case kExp: return on_floats([](float x) { return math::exp(x); });
       case kLog: return on_floats([](float x) { return math::log(x); });
       case kSqrt: return on_floats([](float x) { return __builtin_sqrtf(x); });
@@ -55,27 +55,25 @@ class Activations {
   }
 
  private:
+  // What is left after the whole groups goes through a copy.
   template <class Function>
   static void map_groups(const float* from, float* to, int64_t count, Function function) {
     constexpr int64_t kCount = kWays * B::kLanes;
-    for (int64_t first = 0; first < count; first += kCount) {
-      const int64_t left = count - first;
-      Group x;
-      unrolled<kWays>([&](int i) {
-        const auto* at = reinterpret_cast<const std::byte*>(from + first + i * B::kLanes);
-        const int64_t own = left - i * B::kLanes;
-        x[i] = own >= B::kLanes ? B::template read<Floats>(at)
-               : own > 0        ? B::template read_few<Floats>(at, 4 * own)
-                                : Floats{};
-      });
-      function(x);
-      unrolled<kWays>([&](int i) {
-        auto* at = reinterpret_cast<std::byte*>(to + first + i * B::kLanes);
-        const int64_t own = left - i * B::kLanes;
-        if (own >= B::kLanes) return B::write(at, x[i]);
-        if (own > 0) B::write_few(at, x[i], 4 * own);
-      });
-    }
+    const auto whole_groups = [&](const float* source, float* target, int64_t end) __attribute__((noinline, flatten)) {
+      for (int64_t first = 0; first < end; first += kCount) {
+        Group x;
+        unrolled<kWays>([&](int i) { x[i] = B::template read<Floats>(source + first + i * B::kLanes); });
+        function(x);
+        unrolled<kWays>([&](int i) { B::write(target + first + i * B::kLanes, x[i]); });
+      }
+    };
+    const int64_t whole = count / kCount * kCount;
+    whole_groups(from, to, whole);
+    if (whole == count) return;
+    float rest[kCount] = {};
+    std::memcpy(rest, from + whole, (count - whole) * sizeof(float));
+    whole_groups(rest, rest, kCount);
+    std::memcpy(to + whole, rest, (count - whole) * sizeof(float));
   }
 
   static Unsigned bits(Floats x) { return reinterpret_cast<Unsigned>(x); }
@@ -86,7 +84,7 @@ class Activations {
 
   // Horner's rule, with the highest term first.
   template <size_t Terms>
-  static void polynomial(const Group& x, const float (&terms)[Terms], Group& y) {
+  [[gnu::always_inline]] static void polynomial(const Group& x, const float (&terms)[Terms], Group& y) {
     unrolled<kWays>([&](int i) { y[i] = B::splat(terms[0]); });
     unrolled<Terms - 1>([&](int term) {
       unrolled<kWays>([&](int i) { y[i] = Isa::multiply_add(y[i], x[i], B::splat(terms[term + 1])); });
@@ -94,7 +92,7 @@ class Activations {
   }
 
   // Replaces each x, which is not above 0, by exp(x) - less. Where exp(x) is no normal float, it counts as 0.
-  static void exp_less(Group& x, float less) {
+  [[gnu::always_inline]] static void exp_less(Group& x, float less) {
     constexpr float kShift = math::kRoundingShift + 127;  // Leaves the exponent's field in the low bits.
     Group power;
     Group series;
@@ -110,21 +108,21 @@ class Activations {
     unrolled<kWays>([&](int i) { x[i] = Isa::multiply_add(series[i] * x[i], power[i], power[i] - less); });
   }
 
-  static void sigmoid(Group& x) {
+  [[gnu::always_inline]] static void sigmoid(Group& x) {
     Group small;
     unrolled<kWays>([&](int i) { small[i] = -size_of(x[i]); });
     exp_less(small, 0);
     unrolled<kWays>([&](int i) { x[i] = (x[i] < 0 ? small[i] : B::splat(1.0F)) / (1 + small[i]); });
   }
 
-  static void tanh(Group& x) {
+  [[gnu::always_inline]] static void tanh(Group& x) {
     Group less_one;
     unrolled<kWays>([&](int i) { less_one[i] = -2 * size_of(x[i]); });
     exp_less(less_one, 1);
     unrolled<kWays>([&](int i) { x[i] = with_sign_of(x[i], less_one[i] / (2 + less_one[i])); });
   }
 
-  static void erf(Group& x) {
+  [[gnu::always_inline]] static void erf(Group& x) {
     Group size;
     Group exponent;
     unrolled<kWays>([&](int i) { size[i] = B::smaller(B::splat(4.0F), size_of(x[i])); });  // There erf rounds to 1.
@@ -138,20 +136,22 @@ class Activations {
     unrolled<kWays>([&](int i) { x[i] = with_sign_of(x[i], exponent[i]); });
   }
 
-  // Replaces each x by combine(x, function(argument(x))).
-  template <class Argument, class Function, class Combine>
-  static void gate(Group& x, Argument argument, Function function, Combine combine) {
-    Group y;
-    unrolled<kWays>([&](int i) { y[i] = argument(x[i]); });
-    function(y);
-    unrolled<kWays>([&](int i) { x[i] = combine(x[i], y[i]); });
+  [[gnu::always_inline]] static void silu(Group& x) {
+    Group gate;
+    unrolled<kWays>([&](int i) { gate[i] = x[i]; });
+    sigmoid(gate);
+    unrolled<kWays>([&](int i) { x[i] *= gate[i]; });
   }
 
-  static Floats times(Floats x, Floats y) { return x * y; }
-  static Floats times_half_of_one_more(Floats x, Floats y) { return 0.5F * x * (1 + y); }
-  static Floats erf_argument(Floats x) { return x * static_cast<float>(1 / std::numbers::sqrt2); }
-  static Floats tanh_argument(Floats x) {
-    return static_cast<float>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi) * (x + 0.044715F * x * x * x);
+  template <bool ByTanh>
+  [[gnu::always_inline]] static void gelu(Group& x) {
+    constexpr auto kInverseRoot2 = static_cast<float>(1 / std::numbers::sqrt2);
+    constexpr auto kRoot2OverPi = static_cast<float>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+    Group y;
+    unrolled<kWays>(
+        [&](int i) { y[i] = ByTanh ? kRoot2OverPi * (x[i] + 0.044715F * x[i] * x[i] * x[i]) : x[i] * kInverseRoot2; });
+    ByTanh ? tanh(y) : erf(y);
+    unrolled<kWays>([&](int i) { x[i] = 0.5F * x[i] * (1 + y[i]); });
   }
 
   // Adding a number whose last bit is half precision's last makes the CPU round there.

@@ -26,6 +26,7 @@
 //   Ints dot_quads(sum, a, signed_b), kByteShift        Four byte products in each lane. `a` is signed if that is 128.
 //   Ints load_start(p, bytes), store_start(...)         With kHasMasks. They touch no other bytes.
 //   store_within<Most>(p, value, bytes)                 The same, for at most a quarter, a half or all of a vector.
+//   Floats load_floats(p, count), store_floats(...)     The same for floats, without a branch.
 //   Ints round_to_bytes(a, b, c, d, zeros)              Adds the int16 `zeros`, and saturates. No float is above 2^30.
 //   Ints gather_shorts(table, indices)                  Four bytes from each of those uint16.
 //   Shorts permute_shorts(low, high, indices)           From a table of two vectors, by the low bits of each index.

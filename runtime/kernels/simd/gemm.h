@@ -31,40 +31,47 @@ class Gemms {
   using Sums = std::conditional_t<kIsFloat, typename B::Floats, Ints>;
   using Loops = GemmSums<Isa, Sums, steps_of(A) == Arithmetic::kQuads>;
 
-  static constexpr bool kMayStoreBytes = Loops::kCanStoreBytes && !kIsWide;
+  static constexpr bool kMayStoreDirectly = Loops::kCanStoreDirectly && !kIsWide;
   static constexpr int64_t kPanels = kIsDepthwise ? 1 : Isa::kPanelsAtOnce;
   static constexpr int64_t kPanelSums = 2 * kBatchRows;
+  static constexpr int64_t kTileRows = kIsDepthwise ? kDepthwiseRows<Isa> : Isa::kSums / (2 * kPanels);
 
   static void multiply(const Gemm& gemm) {
     const bool is_one_stream = kMayBeNarrow && gemm.storage != WeightStorage::kWhole && gemm.rows == 1;
     const int64_t width = (is_one_stream ? 1 : kPanels) * B::kLength;
-    const bool may_store_bytes =
-        kMayStoreBytes && gemm.epilogue->has_plain_bytes && !is_one_stream && gemm.run_count > 0;
+    const Epilogue& epilogue = *gemm.epilogue;
+    const bool may_be_direct = kMayStoreDirectly && !is_one_stream && gemm.run_count > 0 &&
+                               (kIsFloat ? epilogue.activation.kind == Map::Kind::kConvert : epilogue.has_plain_bytes);
     Batch batch{.panel_bytes = gemm.panel_bytes, .next_panel_bytes = gemm.panel_bytes};
     for (int64_t column = 0; column < gemm.columns; column += width) {
       const std::byte* panel = gemm.panels + column / B::kLength * gemm.panel_bytes;
       const std::byte* head = gemm.heads + column / B::kLength * gemm.head_bytes;
-      const std::byte* next_stripe = panel + (column + width < gemm.columns ? kPanels * gemm.panel_bytes : 0);
+      const std::byte* next_stripe = column + width < gemm.columns ? panel + kPanels * gemm.panel_bytes : gemm.panels;
       batch.data = gemm.data + (kIsDepthwise ? 4 * column : 0);
       const int64_t columns = B::smaller(gemm.columns - column, width);
-      const bool stores_bytes =
-          may_store_bytes && (Isa::kHasMasks || columns % (kIsDepthwise ? B::kLength : B::kLanes) == 0);
+      // Without masks a tile stores whole vectors. A depthwise one always has two.
+      const bool is_direct = may_be_direct && (Isa::kHasMasks || columns % B::kLanes == 0) &&
+                             (!kIsDepthwise || columns > B::kLanes || (Isa::kHasMasks && !kIsFloat));
       // Without sums in memory, nothing limits a batch.
       const bool is_one_block = kIsDepthwise || (gemm.run_count == 1 && gemm.storage == WeightStorage::kWhole);
-      const int64_t batch_rows = stores_bytes && is_one_block && !gemm.epilogue->adds ? 4 * kBatchRows : kBatchRows;
-      for (int64_t row = 0; row < gemm.rows; row += batch_rows) {
-        const Part stripe{head, gemm.output_offsets + row, B::smaller(gemm.rows - row, batch_rows), column, columns};
+      const int64_t batch_rows = is_direct && is_one_block && !kIsFloat && !epilogue.adds ? 4 * kBatchRows : kBatchRows;
+      for (int64_t row = 0; row < gemm.rows; row += batch.rows) {
+        // A last batch of a row or two would wait for its weights, so the one before leaves it some.
+        const int64_t left = gemm.rows - row;
+        const int64_t rows = left > batch_rows && left < batch_rows + 4 ? batch_rows / 2 : B::smaller(left, batch_rows);
+        const Part stripe{head, gemm.output_offsets + row, rows, column, columns};
         batch.data_offsets = gemm.data_offsets + row;
         batch.rows = stripe.rows;
         batch.weights = panel;
+        batch.has_warm_weights = row > 0 && gemm.rows > 3 * kBatchRows;
         batch.start = head;
         batch.start_panel_stride = gemm.head_bytes;
-        if (!stores_bytes || gemm.epilogue->adds) Results::prefetch(gemm, stripe);
+        if (!is_direct || epilogue.adds) Results::prefetch(gemm, stripe);
         if constexpr (kIsWide) {
           wide_batch(gemm, stripe, next_stripe, batch);
         } else {
-          plain_batch(gemm, stripe, next_stripe, gemm.row_terms != nullptr ? gemm.row_terms + row : nullptr,
-                      stores_bytes, batch);
+          plain_batch(gemm, stripe, next_stripe, gemm.row_terms != nullptr ? gemm.row_terms + row : nullptr, is_direct,
+                      batch);
         }
       }
     }
@@ -85,7 +92,7 @@ class Gemms {
   // before the next, so that they read those weights from the first cache. `following` is read after the Gemm's last
   // run.
   static void sum(const Gemm& gemm, const Part& stripe, const Run* run, const Run* end, const std::byte* following,
-                  Batch& batch, Sums* sums, const ByteTarget* target = nullptr) {
+                  Batch& batch, Sums* sums, const DirectTarget* target = nullptr) {
     batch.start_row_stride = 0;
     if (run == end) {
       for_each_panel(gemm, stripe, [&](const Part& /*part*/, int64_t at) {
@@ -95,10 +102,12 @@ class Gemms {
     }
     const bool is_narrow = kMayBeNarrow && gemm.storage != WeightStorage::kWhole;
     const bool takes_all = kIsDepthwise || (is_narrow && gemm.rows == 1);
+    // Weights that are in the second cache come fast enough from there, and the sums then stay in registers for longer.
+    const int64_t longest = batch.has_warm_weights && !is_narrow ? 4 * kLongestRun : kLongestRun;
     while (run != end) {
       int64_t steps = 0;
       batch.runs = run;
-      for (; run != end && (takes_all || steps + run->steps <= kLongestRun); ++run) steps += run->steps;
+      for (; run != end && (takes_all || steps + run->steps <= longest); ++run) steps += run->steps;
       batch.runs_end = run;
       const std::byte* const after =
           batch.weights + (is_narrow ? Narrow::bytes_of(gemm, steps) : steps * 2 * kVectorBytes);
@@ -121,22 +130,23 @@ class Gemms {
 
  private:
   static void plain_batch(const Gemm& gemm, const Part& stripe, const std::byte* next_stripe, const int32_t* row_terms,
-                          bool stores_bytes, Batch& batch) {
-    const ByteTarget target{gemm.output + stripe.first_column,
-                            stripe.output_offsets,
-                            stripe.head + kHeadMultipliers * B::kLength,
-                            gemm.head_bytes,
-                            stripe.columns,
-                            static_cast<int32_t>(gemm.epilogue->product.zero * 0x10001U),
-                            row_terms};
+                          bool is_direct, Batch& batch) {
+    const int64_t start = stripe.first_column * (kIsFloat ? 4 : 1);
+    const DirectTarget target{gemm.epilogue,
+                              gemm.output + start,
+                              gemm.epilogue->adds ? gemm.addend + start : nullptr,
+                              stripe.output_offsets,
+                              stripe.head + kHeadMultipliers * B::kLength,
+                              gemm.head_bytes,
+                              stripe.columns,
+                              row_terms};
     Sums sums[kPanels * kPanelSums];
-    sum(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, next_stripe, batch, sums,
-        stores_bytes ? &target : nullptr);
-    if constexpr (kMayStoreBytes) {
-      if (stores_bytes) {
+    sum(gemm, stripe, gemm.runs, gemm.runs + gemm.run_count, next_stripe, batch, sums, is_direct ? &target : nullptr);
+    if (is_direct) {
+      if constexpr (!kIsFloat) {
         if (gemm.epilogue->adds) Results::add_in_place(gemm, stripe);
-        return;
       }
+      return;
     }
     for_each_panel(gemm, stripe, [&](const Part& part, int64_t at) {
       if constexpr (A == Arithmetic::kQuads) {

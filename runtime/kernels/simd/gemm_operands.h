@@ -27,10 +27,15 @@ class GemmOperands {
 
   [[gnu::flatten]] static void sum_rows(Source from, Extent extent, int32_t shift, int32_t factor, int32_t* terms) {
     const auto sign = static_cast<uint8_t>(shift);
+    const auto signs = static_cast<uint16_t>(shift * 0x101);
     for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride) {
       const auto* x = reinterpret_cast<const uint8_t*>(from.data);
       Ints sums{};
       int64_t i = 0;
+      for (; i + Isa::kVectorBytes <= extent.length; i += Isa::kVectorBytes) {
+        const auto pairs = B::template read<Vector<uint16_t, Isa::kVectorBytes>>(x + i) ^ signs;
+        sums = Isa::dot_pairs(sums, reinterpret_cast<Ints>((pairs & 255) + (pairs >> 8)), B::splat(0x10001));
+      }
       for (; i + B::kLanes <= extent.length; i += B::kLanes) sums += Isa::load_bytes(x + i) ^ shift;
       int32_t sum = B::across_lanes(sums, [](Ints a, Ints b) { return a + b; });
       for (; i < extent.length; ++i) sum += x[i] ^ sign;

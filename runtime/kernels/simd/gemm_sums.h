@@ -13,14 +13,15 @@ namespace npuc::kernels::simd {
 template <class Isa>
 inline constexpr int kDepthwiseRows = Isa::kSums > 12 ? 8 : 4;
 
-// Where a stripe's sums go straight from registers, if the Epilogue has plain bytes.
-struct ByteTarget {
+// Where a stripe's sums go straight from registers: as plain bytes, or as floats that need no activation.
+struct DirectTarget {
+  const Epilogue* epilogue;
   std::byte* output;  // At the stripe's first column.
+  const std::byte* addend;
   const int64_t* offsets;
   const std::byte* multipliers;
   int64_t head_bytes;
   int64_t columns;
-  int32_t zeros;  // The zero point, as two int16.
   const int32_t* row_terms;
 };
 
@@ -35,13 +36,14 @@ struct Batch {
   int64_t panel_bytes;
   const std::byte* next_weights;  // As many are prefetched meanwhile.
   int64_t next_panel_bytes;
+  bool has_warm_weights;  // An earlier batch has read them, and there are many.
 
   // What the sums start from, with strides in bytes: biases, zeros or earlier sums.
   const std::byte* start;
   int64_t start_panel_stride;
   int64_t start_row_stride;
 
-  const ByteTarget* target;  // If it is null, the sums go to memory.
+  const DirectTarget* target;  // If it is null, the sums go to memory.
 };
 
 // `Sums` is Floats or Ints. Sums go to [panel][kBatchRows][2] vectors.
@@ -55,7 +57,7 @@ class GemmSums {
   static constexpr int kMostRows = 8;  // Each takes a general register.
 
  public:
-  static constexpr bool kCanStoreBytes = !kIsFloat && requires { &Isa::round_to_bytes; };
+  static constexpr bool kCanStoreDirectly = requires { &Isa::round_to_bytes; };
 
   static void dense(const Batch& batch, int64_t vectors, Sums* sums) {
     if constexpr (Isa::kPanelsAtOnce > 1) {
@@ -137,6 +139,8 @@ class GemmSums {
     for (; first + Rows <= batch.rows; first += Rows) {
       const std::byte* data[Rows];
       unrolled<Rows>([&](int row) { data[row] = batch.data + batch.data_offsets[first + row]; });
+      // Or GCC keeps the offsets, and adds the base again in every step.
+      unrolled<Rows>([&](int row) { asm("" : "+r"(data[row])); });
       Sums sums[Rows][2];
       unrolled<Rows>([&](int row) { sums[row][0] = start.low, sums[row][1] = start.high; });
       const std::byte* weights = batch.weights;
@@ -158,7 +162,9 @@ class GemmSums {
 
   template <int Rows, int Vectors>
   static void store(const Batch& batch, int64_t first, Sums (&sums)[Rows][Vectors], Sums* results) {
-    if constexpr (kCanStoreBytes) {
+    if constexpr (kCanStoreDirectly && kIsFloat) {
+      if (batch.target != nullptr) return store_floats(*batch.target, first, sums);
+    } else if constexpr (kCanStoreDirectly) {
       if (batch.target != nullptr) return store_bytes(*batch.target, first, sums);
     }
     unrolled<Rows * Vectors>([&](int i) {
@@ -168,9 +174,47 @@ class GemmSums {
     });
   }
 
+  template <int Rows, int Vectors>
+  static void store_floats(const DirectTarget& target, int64_t first, Sums (&sums)[Rows][Vectors]) {
+    const Epilogue& epilogue = *target.epilogue;
+    const int64_t* const offsets = target.offsets + first;
+    const int64_t last_bytes = 4 * target.columns - (Vectors - 1) * kVectorBytes;
+    const auto clamp = [&](const Format& format) {
+      if (format.least == -math::kInfinity && format.most == math::kInfinity) return;
+      unrolled<Rows * Vectors>([&, least = B::splat(format.least), most = B::splat(format.most)](int i) {
+        Sums& sum = sums[i / Vectors][i % Vectors];
+        sum = B::smaller(most, B::larger(least, sum));
+      });
+    };
+    clamp(epilogue.product);
+    if (epilogue.adds) {
+      const int64_t mask = epilogue.addend_repeats ? 0 : -1;
+      unrolled<Rows * Vectors>([&](int i) {
+        const std::byte* from = target.addend + (offsets[i / Vectors] & mask) + i % Vectors * kVectorBytes;
+        if constexpr (Isa::kHasMasks) {
+          if (i % Vectors == Vectors - 1)
+            return void(sums[i / Vectors][i % Vectors] += Isa::load_floats(from, last_bytes / 4));
+        }
+        sums[i / Vectors][i % Vectors] += B::template read<Sums>(from);
+      });
+      clamp(epilogue.sum);
+    }
+    std::byte* const output = target.output;
+    unrolled<Rows>([&](int row) {
+      std::byte* const to = output + offsets[row];
+      unrolled<Vectors>([&](int vector) {
+        if constexpr (Isa::kHasMasks) {
+          if (vector == Vectors - 1)
+            return Isa::store_floats(to + vector * kVectorBytes, sums[row][vector], last_bytes / 4);
+        }
+        B::write(to + vector * kVectorBytes, sums[row][vector]);
+      });
+    });
+  }
+
   // Four vectors of sums make one of bytes: those of one row, or of two or four.
   template <int Rows, int Vectors>
-  static void store_bytes(const ByteTarget& target, int64_t first, Sums (&sums)[Rows][Vectors]) {
+  static void store_bytes(const DirectTarget& target, int64_t first, Sums (&sums)[Rows][Vectors]) {
     using Floats = typename B::Floats;
     using Wrapping = Vector<uint32_t, kVectorBytes>;
     constexpr int kTogether = Vectors > 2 ? 1 : 4 / Vectors;
@@ -182,7 +226,7 @@ class GemmSums {
                                      static_cast<uint32_t>(target.row_terms[first + i / Vectors]));
       });
     }
-    const Ints zeros = B::splat(target.zeros);
+    const Ints zeros = B::splat(static_cast<int32_t>(target.epilogue->product.zero * 0x10001U));
     const int64_t columns = target.columns;
     std::byte* const output = target.output;
     const int64_t* const offsets = target.offsets + first;

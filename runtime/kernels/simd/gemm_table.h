@@ -11,7 +11,7 @@ consteval GemmKernel gemm_kernel() {
   using enum Arithmetic;
   using Loops = Gemms<Isa, A>;
   GemmKernel row{.multiply = Loops::multiply,
-                 .rows = is_depthwise(A) ? kDepthwiseRows<Isa> : Isa::kSums / (2 * Loops::kPanels),
+                 .rows = Loops::kTileRows,
                  .panels = Loops::kPanels,
                  .step_cost = steps_of(A) == kPairs || steps_of(A) == kWidePairs ? Isa::kPairsCost : 1};
   if constexpr (!is_depthwise(A)) row.pack = GemmOperands<Isa>::template pack < A == kWidePairs ? kPairs : A > ;

@@ -244,6 +244,10 @@ struct WinogradTiles {
   int64_t point_bytes;
   std::byte* products;  // Scratch: for each point, the sums of a batch and kWinogradPadding.
 
+  // Input that a later task will read. It is fetched a little at a time, so that it arrives while this one multiplies.
+  const std::byte* lookahead;
+  int64_t lookahead_bytes;
+
   // Floats only. A tile that holds more than this, or whose pixels differ widely in size, is summed directly.
   float largest_safe;
   const float* weights;  // [3, 3, channels, outputs], from the Gemm's first column.

@@ -20,22 +20,30 @@ class Transposes {
 
   // For short rows, a call of memcpy would take longer than the copy.
   [[gnu::flatten]] static void copy(Source from, Target to, Extent extent) {
-    constexpr int64_t kSize = Isa::kVectorBytes;
     constexpr int64_t kLongRow = 1024;
-    const int64_t last = extent.length - kSize;
-    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
-      if (last < 0) {
-        B::write_few(to.data, B::template read_few<typename B::Ints>(from.data, extent.length), extent.length);
-      } else if (extent.length < kLongRow) {
-        for (int64_t at = 0; at < last; at += kSize) std::memcpy(to.data + at, from.data + at, kSize);
-        std::memcpy(to.data + last, from.data + last, kSize);
-      } else {
-        std::memcpy(to.data, from.data, extent.length);
-      }
-    }
+    if (extent.length < kLongRow) return copy_rows<Isa::kVectorBytes>(from, to, extent);
+    for (int64_t row = 0; row < extent.rows; ++row)
+      std::memcpy(to.data + row * to.stride, from.data + row * from.stride, extent.length);
   }
 
  private:
+  // In the largest pieces that fit a row. The last may overlap the one before.
+  template <int Size>
+  static void copy_rows(Source from, Target to, Extent extent) {
+    if constexpr (Size > 1) {
+      if (extent.length < Size) return copy_rows<Size / 2>(from, to, extent);
+    }
+    const int64_t last = extent.length - Size;
+    const auto piece = [&](int64_t at) {
+      B::write(to.data + at, B::template read<Vector<uint8_t, Size>>(from.data + at));
+    };
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+      if (last > 0) piece(0);
+      for (int64_t at = Size; Size == Isa::kVectorBytes && at < last; at += Size) piece(at);
+      piece(last);
+    }
+  }
+
   // Takes elements of a and b in turn, from `First` on.
   template <int First, class V, int... I>
   static V zip(V a, V b, std::integer_sequence<int, I...> /*unused*/) {
@@ -43,10 +51,10 @@ class Transposes {
   }
 
   // Zipping the first half of the rows with the second, log2(rows) times, puts the columns one after another.
-  template <class T, int Rows>
-  static void zip_rows(Source from, Vector<T, kSquareBytes> (&rows)[Rows]) {
-    using V = Vector<T, kSquareBytes>;
-    constexpr int kSide = kSquareBytes / sizeof(T);
+  template <class T, int Bytes, int Rows>
+  static void zip_rows(Source from, Vector<T, Bytes> (&rows)[Rows]) {
+    using V = Vector<T, Bytes>;
+    constexpr int kSide = Bytes / sizeof(T);
     constexpr std::make_integer_sequence<int, kSide> kIndices;
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) rows[row] = B::template read<V>(from.data + row * from.stride);
@@ -64,14 +72,14 @@ class Transposes {
   }
 
   // A strip of rows. Either it is as high as a square, or the target is dense. The last piece may overlap.
-  template <class T, int Rows>
+  template <class T, int Rows, int Bytes = kSquareBytes>
   static void strip(Source from, Target to, int64_t length) {
-    constexpr int kSide = kSquareBytes / sizeof(T);
-    const int64_t stride = Rows == kSide ? to.stride : kSquareBytes;
+    constexpr int kSide = Bytes / sizeof(T);
+    const int64_t stride = Rows == kSide ? to.stride : Bytes;
     for (int64_t next = 0; next < length; next += kSide) {
       const int64_t column = B::smaller(next, length - kSide);
-      Vector<T, kSquareBytes> rows[Rows];
-      zip_rows<T>({from.data + column * sizeof(T), from.stride}, rows);
+      Vector<T, Bytes> rows[Rows];
+      zip_rows<T, Bytes>({from.data + column * sizeof(T), from.stride}, rows);
 #pragma GCC unroll 16
       for (int row = 0; row < Rows; ++row) B::write(to.data + column * to.stride + row * stride, rows[row]);
     }
@@ -120,14 +128,25 @@ class Transposes {
       }
       return;
     }
+    if constexpr (kSize == 4 && Isa::kVectorBytes > kSquareBytes) {
+      if (extent.rows >= B::kLanes && extent.length >= B::kLanes)
+        return by_squares<T, Isa::kVectorBytes>(from, to, extent);
+    }
+    by_squares<T, kSquareBytes>(from, to, extent);
+  }
+
+  template <class T, int Bytes>
+  static void by_squares(Source from, Target to, Extent extent) {
+    constexpr int64_t kSize = sizeof(T);
+    constexpr int64_t kSide = Bytes / kSize;
     constexpr int64_t kBand = 64;  // The target's lines that stay in the cache while they fill.
     for (int64_t next_column = 0; next_column < extent.length; next_column += kBand) {
       const int64_t column = B::smaller(next_column, extent.length - kSide);
       for (int64_t next_row = 0; next_row < extent.rows; next_row += kSide) {
         const int64_t row = B::smaller(next_row, extent.rows - kSide);
-        strip<T, kSide>({from.data + row * from.stride + column * kSize, from.stride},
-                        {to.data + column * to.stride + row * kSize, to.stride},
-                        B::smaller(kBand, extent.length - column));
+        strip<T, kSide, Bytes>({from.data + row * from.stride + column * kSize, from.stride},
+                               {to.data + column * to.stride + row * kSize, to.stride},
+                               B::smaller(kBand, extent.length - column));
       }
     }
   }

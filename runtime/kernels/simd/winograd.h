@@ -61,6 +61,8 @@ class Winograd {
                         B::smaller(gemm.columns - column, kWidth)};
       batch.weights = panel;
       for (int point = 0; point < kPoints; ++point) {
+        if (column == 0) look_ahead(tiles, point, kPoints);
+        if (point < tiles.count) prefetch_results<Side>(gemm, tiles, point, stripe);
         batch.data = tiles.transformed + point * tiles.point_bytes;
         batch.start = reinterpret_cast<const std::byte*>(kZeros);
         batch.start_panel_stride = 0;
@@ -70,6 +72,21 @@ class Winograd {
       }
       for (int64_t tile = 0; tile < tiles.count; ++tile) finish_tile<Side>(gemm, tiles, tile, safe[tile], stripe);
     }
+  }
+
+  [[gnu::always_inline]] static void look_ahead(const WinogradTiles& tiles, int64_t part, int64_t parts) {
+    constexpr int64_t kLine = 64;
+    const int64_t lines = tiles.lookahead_bytes / kLine;
+    for (int64_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line)
+      __builtin_prefetch(tiles.lookahead + line * kLine, 0, 2);
+  }
+
+  template <int Side>
+  [[gnu::always_inline]] static void prefetch_results(const Gemm& gemm, const WinogradTiles& tiles, int64_t tile,
+                                                      Part stripe) {
+    stripe.output_offsets = tiles.output_offsets + tile * Side * Side;
+    stripe.rows = Side * Side;
+    if (kIsFloat && stripe.output_offsets[Side * Side - 1] >= 0) GemmResults<Isa>::prefetch(gemm, stripe);
   }
 
   template <int Side>

@@ -8,6 +8,9 @@
 namespace npuc::kernels::tuned {
 namespace {
 
+// What is likely to stay in the second cache.
+constexpr int64_t kCachedBytes = 512 << 10;
+
 using Coefficients = std::vector<std::array<double, 3>>;
 
 // What takes three taps to each point. For integers it is 2 or 24 times that, and half as much for the last of six.
@@ -62,15 +65,16 @@ Ints tile_starts(const ConvAxis& axis, int64_t dilation, int64_t side) {
 // In cycles, roughly, for a core that takes two vector products in each.
 double estimate(int64_t rows, int64_t points, int64_t inputs, const ConvGeometry& geometry, const ProductForm& form,
                 const Microkernels& isa) {
-  constexpr double kBytesPerCycle = 12;  // From the last cache or from memory, less what the products hide.
-  constexpr double kCachedBytes = 512 << 10;
-  constexpr double kTransformCycles = 3;  // For a vector of a point.
+  constexpr double kBytesPerCycle = 12;   // From the last cache or from memory, less what the products hide.
+  constexpr double kTransformCycles = 4;  // For a vector of a point,
+  constexpr double kPointCycles = 6;      // and for the point itself.
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double vectors = real(ceil_div(geometry.outputs(), isa.columns / 2));
   const double steps = real(ceil_div(inputs, form.step_inputs()));
   const double step_cycles = std::max(real(form.kernel(isa).step_cost) * vectors / 2, 1.0);
   const double bytes = real(points) * steps * vectors * real(2 * isa.columns);
-  const double transforms = points == 1 ? 0 : kTransformCycles * (vectors + 2 * steps / real(isa.columns));
+  const double transforms =
+      points == 1 ? 0 : kPointCycles + kTransformCycles * (vectors + 2 * steps / real(isa.columns));
   return real(rows * points) * (steps * step_cycles + transforms) +
          std::max(bytes - kCachedBytes, 0.0) / kBytesPerCycle;
 }
@@ -160,6 +164,7 @@ class WinogradKernel final : public Kernel {
     const int64_t column = panel * width_;
     const int64_t start = column * bytes_of(epilogue_.product);
     const auto* const plain_weights = reinterpret_cast<const float*>(plain_weights_.data());
+    const std::span<const std::byte> ahead = lookahead(first, at.inputs[0]);
     gemm_.winograd({.data_offsets = data_offsets_.data(),
                     .output = at.outputs[0] + start,
                     .addend = epilogue_.adds ? at.inputs.back() + start : nullptr,
@@ -180,6 +185,8 @@ class WinogradKernel final : public Kernel {
                     .transformed = scratch,
                     .point_bytes = point_bytes_,
                     .products = scratch + products_offset_,
+                    .lookahead = ahead.data(),
+                    .lookahead_bytes = panel == 0 ? std::ssize(ahead) : 0,
                     .largest_safe = largest_safe_,
                     .weights = plain_weights != nullptr ? plain_weights + column : nullptr,
                     .outputs = geometry_.outputs()});
@@ -206,6 +213,20 @@ class WinogradKernel final : public Kernel {
                        : transform_weights<int16_t>(weights.integers(), transform, inputs, outputs, width_, to);
       return panels;
     });
+  }
+
+  // The input that the tiles a batch later will read, or a line of tiles later if that is further.
+  std::span<const std::byte> lookahead(int64_t first_tile, const std::byte* input) const {
+    const int64_t line_bytes = geometry_.axes[2].input * std::ssize(padding_);
+    const int64_t line_tiles = std::ssize(starts_[1]);
+    const int64_t image_tiles = std::ssize(starts_[0]) * line_tiles;
+    const int64_t image_bytes = geometry_.axes[1].input * line_bytes;
+    const int64_t tile_bytes = ceil_div(side_ * line_bytes, line_tiles);
+    const int64_t later = first_tile % image_tiles + std::max(tiles_.per_task, line_tiles);
+    const int64_t first = first_tile / image_tiles * image_bytes + later * tile_bytes + line_bytes;
+    const int64_t all = geometry_.batch * image_bytes;
+    if (dilations_[1] > 1 || all <= kCachedBytes || first >= all) return {};
+    return {input + first, static_cast<size_t>(std::min(tiles_.per_task * tile_bytes, all - first))};
   }
 
   // Lists where a tile reads and writes.
