@@ -14,6 +14,7 @@
 #include "delegate/delegate.h"
 #include "frontend/file/reader.h"
 #include "frontend/file/writer.h"
+#include "serializer/device/cpu_functions.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc {
@@ -76,6 +77,7 @@ class Splicer {
 
   void add(Model part, const Subgraph& source) {
     const bool is_compiled = is_for_device(part);
+    if (!is_compiled) spell_out_functions(part.graph);
     std::map<std::string, std::string> names = {{"", ""}};
     for (const std::vector<ValueId>* ports : {&source.inputs, &source.outputs}) {
       for (const ValueId value : *ports) names[whole_.value_name(value)] = whole_.value_name(value);

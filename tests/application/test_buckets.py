@@ -36,6 +36,17 @@ def test_convolutions_before_attention_get_windows(monkeypatch):
     assert assert_equal_at(recognizer(), application, [6, 7, 41, 100, 127], monkeypatch) == 5
 
 
+def test_a_long_sample_calibrates_in_stretches_unless_ranges_grow_with_the_length(monkeypatch):
+    monkeypatch.setattr("npuc._application.calibrate.WORK_OF_A_PIECE", 1)
+    net = Net()
+    x = net.Relu(net.conv(net.input("x", [1, 4, "time"]), 4, 4, 1))
+    summing = net.model(y=net.conv(net.Add(x, net.ReduceSum(x, [2])), 4, 4, 1))
+    for model, pieces in ((transformer(), 18), (summing, 3)):
+        application = npuc.delegate(model, [signal(8), signal(128)], scheme="16a16w")
+        assert f"from {pieces} samples" in application.to_text(verbose=True)
+        assert sqnr(source_session(model).run(None, signal(120))[0], application.run(None, signal(120))[0]) > 40
+
+
 def positions(net, x):
     return net.Add(x, net.Slice(net.weight(1, 4, 40), [0], net.size(x, 2), [2]))
 

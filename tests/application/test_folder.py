@@ -54,7 +54,8 @@ def test_the_python_driver_needs_nothing_of_npuc(written, tmp_path):
 def two_regions():
     net = Net()
     x = net.conv(net.input("x", [1, 4, 32]), 4, 32)
-    scale = net.ReduceMean(net.Tanh(net.Det(net.Div(x, 30.0))), axes=[0])  # Opset 18 moves `axes` to an operand.
+    scale = net.HardSwish(net.Det(net.Div(x, 30.0)))  # ONNX Runtime has no kernel for it.
+    scale = net.ReduceMean(scale, axes=[0])  # Opset 18 moves `axes` to an operand.
     return net.model(y=net.conv(net.Add(x, scale), 32, 4, name="last"), z=net.conv(x, 32, 1, name="side"))
 
 

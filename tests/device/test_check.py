@@ -80,6 +80,20 @@ def test_an_op_of_a_later_opset_can_go_to_the_cpu(tmp_path):
     assert written.sqnr_db > 50
 
 
+def test_ops_that_onnx_runtime_has_no_kernel_for_can_go_to_the_cpu(tmp_path):
+    model = parse(
+        "(float[1,4,8,8] x) => (float[1,4,8,8] y) { a = Conv(x, w)  h = HardSwish(a)  m = Mish(h)  "
+        "g = GroupNormalization<num_groups=2>(m, scale, bias)  c = Conv(g, w)  t = Tanh(c)  y = Conv(t, w) }",
+        w=random(4, 4, 1, 1),
+        scale=np.float32([1, 2, -1, 0.5]),
+        bias=np.float32([0, 1, 2, -3]),
+    )
+    quantized = npuc.quantize(model, [random(1, 4, 8, 8)], scheme="16a16w", layers={"to_[hmgc]": "cpu"})
+    written = npuc.compile(quantized, target=SOC).save_for_device(tmp_path / "device.onnx")
+    assert {"to_h", "to_m", "to_g"} <= set(written.cpu_nodes)
+    assert not written.mends and written.sqnr_db > 50
+
+
 def test_the_command_writes_every_file_from_the_mended_compilation(tmp_path, command):
     fault = integer_mod()
     onnx.save(fault.model, tmp_path / "model.onnx")

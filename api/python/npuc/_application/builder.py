@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from npuc._application.options import Settings
 from npuc._application.partition import Partition
 from npuc._application.plan import Plan
 from npuc._application.region import DATA_DEPENDENT, Region
-from npuc._application.rehearsal import PlainStage, Rehearsal, RunStage, descendants, worst_sqnr
+from npuc._application.rehearsal import PlainStage, Rehearsal, RunStage, descendants, matched_sqnr, worst_sqnr
 from npuc._application.report import Reason, RegionReport
 from npuc._application.samples import evenly
 from npuc._application.steps import Step, plain_model, region_step
@@ -31,6 +32,7 @@ from npuc._session import load
 DEFAULT_GOAL_DB = 30
 MOST_DB_ADDED = 30  # To a region's goal. 16 bits give little more.
 SHORTFALL_DB = 2  # That is worth a second search, unless the user set the goal.
+MOST_LEFT_TO_CPU = 0.1  # Of a region's work, before a scheme with no layer there is tried.
 MOST_BYTES_KEPT = 2**31
 WORK_TO_SCORE = 1e11  # Multiply-adds.
 
@@ -43,6 +45,7 @@ class Stage:
     plan: Plan | None = None  # None on the CPU.
     compiled: Compiled | None = None
     sqnr_db: float | None = None
+    note: str = ""
     cpu_ops: dict[str, str] = field(default_factory=dict)  # Nodes of a region that its device file leaves to the CPU.
 
     def step(self) -> Step:
@@ -77,6 +80,7 @@ class Builder:
         for index in regions:
             with ProgressLine(f"compiling {self.stages[index].name}", self.settings.progress):
                 self.compile_for(index, judged[index], self.goal + share_db)
+                self.win_back_from_cpu(index, self.goal + share_db)
         self.score()
 
     @property
@@ -131,14 +135,14 @@ class Builder:
         stage, settings = self.stages[index], self.settings
         assert stage.plan is not None
         if not outputs or not settings.has_goal or not needs_quantizing(stage.plan, settings):
-            self.compile(stage, settings.target_sqnr)
+            self.compile(stage)
             return
         written = self.float_results(stage)
         gain = 0.0 if set(outputs) <= set(written) else self.rehearsal.gain_db(index, written, outputs, self.scored[:2])
         own = goal + max(gain, 0)
         for is_last in (False, True):
             own = round(min(own, self.goal + MOST_DB_ADDED), 1)
-            self.compile(stage, None if own == DEFAULT_GOAL_DB and settings.target_sqnr is None else own)
+            self.compile(stage, target_sqnr=None if own == DEFAULT_GOAL_DB and settings.target_sqnr is None else own)
             if is_last or stage.compiled is None or (stage.compiled.sqnr_db or 0) < own:
                 return
             # The search saw only pieces, and rounding is no white noise.
@@ -150,6 +154,34 @@ class Builder:
                 return
             own = (stage.compiled.sqnr_db or own) + goal - found
 
+    def win_back_from_cpu(self, index: int, goal: float) -> None:
+        """The search serves a region's worst result, at any price. What counts is the application's outputs."""
+        stage, settings = self.stages[index], self.settings
+        lost = self.share_of([node for node in stage.nodes if node.name in stage.cpu_ops])
+        if stage.plan is None or not settings.has_goal or not needs_quantizing(stage.plan, settings):
+            return
+        if lost <= MOST_LEFT_TO_CPU * self.share_of(stage.nodes) or "cpu" in settings.layers.values():
+            return
+        reached, jumpy = descendants(self.trace, stage.nodes)
+        outputs = [name for name in self.trace.graph.outputs if name in reached and self.trace.is_float(name)]
+        for scheme in ("16a16w", "16a8w"):  # The widest that the target has.
+            trial, reasons = replace(stage), dict(self.reasons)
+            with suppress(UsageError):
+                self.compile(trial, scheme=scheme, target_sqnr=None)
+            self.reasons = reasons
+            if trial.compiled is None or len(trial.cpu_ops) >= len(stage.cpu_ops):
+                continue
+            found = self.rehearsal.with_stages({index: self.on_host(trial)}, self.scored)
+            figures = [(matched_sqnr if name in jumpy else worst_sqnr)([name], self.scored, found) for name in outputs]
+            if (figure := min((-math.inf if each is None else each for each in figures), default=-math.inf)) >= goal:
+                trial.note = (
+                    f"note: all of it is {scheme}, at which the application's outputs have {figure:.1f} dB"
+                    f"{', each row against the nearest' if jumpy.intersection(outputs) else ''}; "
+                    f"to mend its worst result, {lost:.0%} of the work would go to the CPU"
+                )
+                self.stages[index] = trial
+                return
+
     def score(self) -> None:
         running = {index: self.on_host(stage) for index, stage in enumerate(self.stages) if stage.compiled}
         for index, run in running.items():
@@ -158,13 +190,13 @@ class Builder:
         if outputs := self.judged_outputs([self.stages[index] for index in running]):
             self.sqnr_db = worst_sqnr(outputs, self.scored, self.rehearsal.with_stages(running, self.scored))
 
-    def compile(self, stage: Stage, goal: float | None) -> None:
+    def compile(self, stage: Stage, **own: Any) -> None:
         assert stage.plan is not None
         samples = self.rehearsal.samples
         work = sum(sum(self.work.get(node, ())) for node in stage.nodes) * len(samples) / self.trace.samples
         try:
             data = calibration_pieces(stage.plan, stage.step(), samples, work)
-            stage.compiled = compile_region(stage.plan, stage.name, data, self.settings, goal)
+            stage.compiled = compile_region(stage.plan, stage.name, data, self.settings, own)
         except Error as error:
             if isinstance(error, UsageError) or self.settings.is_strict or "encodings" in self.settings.quantize:
                 raise
@@ -230,7 +262,9 @@ class Builder:
                 "always_fits": plan.always_fits,
                 "scheme": compiled.scheme,
                 "sqnr_db": stage.sqnr_db,
-                "warnings": list(dict.fromkeys(str(replace(each, sources=each.sources[:1])) for each in warnings)),
+                "warnings": [stage.note]
+                if stage.note
+                else list(dict.fromkeys(str(replace(each, sources=each.sources[:1])) for each in warnings)),
             }
         names, ports = [node.name for node in stage.nodes], (stage.plain.reads, stage.plain.writes)
         return RegionReport(stage.name, names, *ports, self.share_of(stage.nodes), self.reasons_of(stage), **fields)

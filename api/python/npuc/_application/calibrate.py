@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,10 @@ import onnx
 from onnx import numpy_helper
 
 from npuc._application.confirm import at_length, length_in
+from npuc._application.graph import Node
 from npuc._application.options import Settings
 from npuc._application.plan import Plan
+from npuc._application.region import Region
 from npuc._application.samples import evenly
 from npuc._application.steps import Step
 from npuc._compile import Compilation, compile
@@ -24,7 +26,9 @@ from npuc._quantize import quantize
 from npuc._reports import Decision
 
 WORK_TO_CALIBRATE = 5e10  # Multiply-adds of one pass over a region's samples.
-FEWEST_PIECES = 12
+WORK_OF_A_PIECE = 2e10
+FEWEST_PIECES = 10
+KEEP_WEIGHTS = ("Cast", "Dropout", "Identity", "Reshape", "Transpose", "Where")
 
 
 @dataclass
@@ -40,6 +44,34 @@ class Compiled:
         return [*self.quantizer_decisions, *self.compilation.decisions]
 
 
+def is_weighted_mean(region: Region, node: Node) -> bool:
+    """A product with a Softmax's result."""
+    producers = region.trace.graph.ancestors(node.reads, lambda each: each.op in ("Softmax", *KEEP_WEIGHTS))
+    return node.op in ("MatMul", "Einsum") and any(each.op == "Softmax" for each in producers)
+
+
+def ranges_grow_with_length(region: Region) -> bool:
+    """Those of a sum over time or of a position do. Those of attention and of a mean do not."""
+    return not all(
+        effect.is_local or effect.averaged or node.op in ("Softmax", "Trilu") or is_weighted_mean(region, node)
+        for node, effect in region.effects.items()
+    )
+
+
+def in_stretches(plan: Plan, samples: Sequence[Values], work_of_all: float) -> list[Values]:
+    """The search for precisions runs a piece a hundred times, so a costly sample is cut to fit a smaller bucket."""
+    region, sizes = plan.region, plan.sizes.sizes
+    affordable = WORK_OF_A_PIECE * sum(length_in(plan, values) for values in samples) / max(work_of_all, 1)
+    size = max((size for size in sizes if size <= affordable), default=sizes[0])
+    if region.kind != "buckets" or size == sizes[-1] or ranges_grow_with_length(region):
+        return list(samples)
+    step, stretches = max(size // region.unit, 1) * region.unit, []
+    for values in samples:
+        starts = range(0, length_in(plan, values) - size + 1, step)
+        stretches += [at_length(plan, values, size, start) for start in starts] or [values]
+    return stretches
+
+
 def calibration_pieces(plan: Plan, step: Step, samples: Sequence[Values], work_of_all: float) -> list[Values]:
     """The windows or padded inputs themselves. The loudest is among them, and one that is half padding."""
 
@@ -50,7 +82,7 @@ def calibration_pieces(plan: Plan, step: Step, samples: Sequence[Values], work_o
     region = plan.region
     if region.kind == "fixed":
         return [feed for values in samples for feed in pieces_of(values)]
-    found = [feed for values in samples for feed in pieces_of(values)]
+    found = [feed for values in in_stretches(plan, samples, work_of_all) for feed in pieces_of(values)]
     longest = max(samples, key=lambda values: length_in(plan, values))
     found = found or pieces_of(at_length(plan, longest, plan.sizes.sizes[-1]))
     peaks = [float(np.abs(feed[next(iter(region.assumed.inputs))], dtype=np.float64).max()) for feed in found]
@@ -84,7 +116,11 @@ def needs_quantizing(plan: Plan, settings: Settings) -> bool:
     return not settings.is_float and not is_quantized_already(plan)
 
 
-def compile_region(plan: Plan, name: str, data: Sequence[Values], settings: Settings, goal: float | None) -> Compiled:
+def compile_region(
+    plan: Plan, name: str, data: Sequence[Values], settings: Settings, own: Mapping[str, Any]
+) -> Compiled:
+    """`own` has the region's own options for the quantizer."""
+
     def dumping(options: dict[str, Any], *folders: str) -> dict[str, Any]:
         return options | ({"dump_ir": os.path.join(options["dump_ir"], name, *folders)} if "dump_ir" in options else {})
 
@@ -92,7 +128,7 @@ def compile_region(plan: Plan, name: str, data: Sequence[Values], settings: Sett
     if not needs_quantizing(plan, settings):
         scheme = "as given" if is_quantized_already(plan) else "fp16"
         return Compiled(compile(serialized(model), dims=dims, **dumping(settings.compile)), scheme)
-    options = dumping(settings.quantize, "quantize") | {"target_sqnr": goal, "dims": dims}
+    options = dumping(settings.quantize, "quantize") | {**own, "dims": dims}
     names = [node.name for node in plan.region.effects]
     options["layers"] = {glob: s for glob, s in settings.layers.items() if any(matches(glob, each) for each in names)}
     if plan.region.kind != "fixed" or settings.state:

@@ -40,12 +40,12 @@ def length_in(plan: Plan, values: Values) -> int:
     return int(values[name].shape[axis]) if name else 0
 
 
-def at_length(plan: Plan, values: Values, n: int) -> Values:
+def at_length(plan: Plan, values: Values, n: int, start: int = 0) -> Values:
     """The region's inputs, cropped or repeated."""
     region, result = plan.region, dict(values)
     for name, form in region.assumed.inputs.items():
         for axis, length in form.open.items():
-            result[name] = resized(result[name], axis, length(n))
+            result[name] = resized(result[name], axis, length(n), int(start * length.rate))
     for name, dims in region.assumed.shapes.items():
         pairs = zip(dims, values[name], strict=True)
         result[name] = np.array([dim(n) if isinstance(dim, Length) else old for dim, old in pairs], np.int64)

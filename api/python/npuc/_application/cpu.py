@@ -12,7 +12,10 @@ SILENT = 4  # A failure is an exception anyway.
 
 
 class CpuSession:
-    def __init__(self, model: bytes | str, threads: int = 0, *, is_optimized: bool = True, profile: str = "") -> None:
+    def __init__(
+        self, model: bytes | str, threads: int = 0, *, is_optimized: bool = True, profile: str = "", saves_to: str = ""
+    ) -> None:
+        """`profile` is the stem of a profile's file. `saves_to` gets the model as ONNX Runtime runs it."""
         require_extra("onnxruntime", "an application", "onnxruntime")
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would tell Microsoft of each model that it opens.
         import onnxruntime as ort
@@ -24,6 +27,7 @@ class CpuSession:
         if not is_optimized:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+        options.optimized_model_filepath = saves_to
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, profile
         try:

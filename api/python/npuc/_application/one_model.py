@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from npuc import _native
+from npuc._application.cpu import CpuSession
 from npuc._application.graph import Port, sorted_nodes
 from npuc._application.load import ONE_MODEL
 from npuc._errors import Error
@@ -45,6 +47,17 @@ def cpu_part(
     return whole
 
 
+def with_functions_inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Left to ONNX Runtime, that comes after the contexts are placed, and the provider then takes the CPU's nodes too."""
+    with tempfile.TemporaryDirectory() as folder:
+        CpuSession(serialized(model), 1, is_optimized=False, saves_to=f"{folder}/inlined.onnx")
+        inlined = onnx.load(f"{folder}/inlined.onnx").graph
+    for field in ("node", "initializer"):
+        model.graph.ClearField(field)
+        getattr(model.graph, field).extend(getattr(inlined, field))
+    return model
+
+
 def add_device_file(whole: onnx.ModelProto, device: onnx.ModelProto, prefix: str) -> None:
     """Only the names of its inputs and outputs mean the same outside it."""
     graph, ports = device.graph, {"", *(each.name for each in (*device.graph.input, *device.graph.output))}
@@ -76,6 +89,7 @@ def merged(
         except Exception as error:  # The converter's exceptions share no narrower base.
             raise Error(f"the CPU's nodes cannot be converted to opset {max(needed)}: {error}") from error
         del whole.graph.value_info[:]
+    whole = with_functions_inlined(whole) if models else whole
     del whole.graph.input[len(manifest["inputs"]) :]
     for index, device in enumerate(devices):
         add_device_file(whole, device, f"npu{index}/")

@@ -20,6 +20,7 @@ from npuc._models import serialized
 RunStage = Callable[[Values], Values]
 
 PROBE_DB = 40
+MOST_COMPARISONS = 10**8
 JUMPS = {"TopK", "Floor", "Ceil", "Round", "Sign", "Hardmax"}
 
 
@@ -54,6 +55,31 @@ def worst_sqnr(names: Iterable[str], exact: Sequence[Values], found: Sequence[Va
         if 0 < signal < math.inf:
             figures.append(10 * math.log10(signal / max(noise, signal * 1e-20)) if math.isfinite(noise) else -999.0)
     return min(figures, default=None)
+
+
+def nearest_rows(rows: Any, others: Any) -> Any:
+    return others[[int(np.square(others - row).sum(axis=1).argmin()) for row in rows]]
+
+
+def matched_sqnr(names: Iterable[str], exact: Sequence[Values], found: Sequence[Values]) -> float | None:
+    """For what a selection gives, in any number and order: each row is compared with the nearest, in both directions."""
+    figures = []
+    for name in names:
+        wanted, given = [], []
+        for pair in zip(exact, found, strict=True):
+            a, b = (np.asarray(values[name], np.float64) for values in pair)
+            if a.size == 0 and b.size == 0:
+                continue
+            axis = next((axis for axis, sizes in enumerate(zip(a.shape, b.shape, strict=False)) if sizes != (1, 1)), 0)
+            if a.size == 0 or b.size == 0 or a.ndim == 0 or a.shape[axis + 1 :] != b.shape[axis + 1 :]:
+                return None
+            a, b = (each.reshape(each.shape[axis], -1) for each in (a, b))
+            if len(a) * b.size > MOST_COMPARISONS:
+                return None
+            wanted.append({name: np.concatenate([a, nearest_rows(b, a)])})
+            given.append({name: np.concatenate([nearest_rows(a, b), b])})
+        figures.append(worst_sqnr([name], wanted, given))
+    return min((figure for figure in figures if figure is not None), default=None)
 
 
 def descendants(trace: Trace, nodes: Iterable[Node]) -> tuple[set[str], set[str]]:

@@ -162,9 +162,9 @@ class SampleReader:
         return np.zeros([size if isinstance(size, int) else 1 for size in self.shapes[name] or []], self.dtypes[name])
 
 
-def resized(array: NDArray[Any], axis: int, size: int) -> NDArray[Any]:
+def resized(array: NDArray[Any], axis: int, size: int, start: int = 0) -> NDArray[Any]:
     """Cropped, or repeated."""
-    return np.take(array, np.arange(size), axis, mode="wrap")
+    return np.take(array, np.arange(start, start + size), axis, mode="wrap")
 
 
 def with_length(sample: Arrays, axes: Axes, size: int) -> Arrays:
