@@ -3,11 +3,14 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import npuc
@@ -43,12 +46,31 @@ def test_buckets_share_one_binary(written):
     assert sorted(names) == ["region-3.1.onnx", "region-3.float.onnx", "region-3.onnx", "region-3.onnx.bin"]
 
 
+def for_the_simulator(written, tmp_path):
+    """It cannot load the buckets' shared binary."""
+    folder = shutil.copytree(written, tmp_path / "app")
+    return shutil.copytree(folder / "simulator", folder, dirs_exist_ok=True)
+
+
 def test_the_python_driver_needs_nothing_of_npuc(written, tmp_path):
-    """The simulator cannot load the buckets' shared binary, so the input is past the largest."""
-    np.savez(tmp_path / "in.npz", **signal(150))
-    words = [sys.executable, "-EB", os.path.join(written, "run_application.py"), "in.npz", "out.npz"]
+    np.savez(tmp_path / "in.npz", **signal(60))
+    words = [sys.executable, "-E", for_the_simulator(written, tmp_path) / "run_application.py", "in.npz", "out.npz"]
     subprocess.run(words, cwd=tmp_path, check=True, capture_output=True, timeout=300)
-    assert np.array_equal(np.load(tmp_path / "out.npz")["logits"], npuc.load(written).run(None, signal(150))[0])
+    assert np.array_equal(np.load(tmp_path / "out.npz")["logits"], npuc.load(written).run(None, signal(60))[0])
+
+
+@pytest.mark.skipif("ONNXRUNTIME_INCLUDE" not in os.environ, reason="the wheel has no headers; name their folder")
+def test_the_cpp_driver_gives_the_same_results(written, wheel, tmp_path):
+    folder, libraries = for_the_simulator(written, tmp_path), Path(onnxruntime.__file__).parent / "capi"
+    (tmp_path / "libonnxruntime.so.1").symlink_to(library := next(libraries.glob("libonnxruntime.so.*")))
+    build = ["c++", "-std=c++17", "-isystem", os.environ["ONNXRUNTIME_INCLUDE"], folder / "run_application.cpp"]
+    subprocess.run([*build, library, f"-Wl,-rpath,{tmp_path}:{libraries}", "-o", "run"], cwd=tmp_path, check=True)
+    loaded = npuc.load(written)
+    for length in (12, 61, 150):
+        signal(length)["x"].tofile(tmp_path / "x.raw")
+        words = ["./run", folder, wheel.get_library_path(), wheel.get_qnn_htp_path(), ".", f"x=x.raw:1,4,{length}"]
+        subprocess.run(words, cwd=tmp_path, check=True, timeout=300)
+        assert sqnr(loaded.run(None, signal(length))[0].ravel(), np.fromfile(tmp_path / "output-0.raw", "f")) > 70
 
 
 def two_regions():

@@ -85,6 +85,23 @@ def test_a_detector_runs_whole_with_its_network_on_the_npu():
         assert sqnr(expected, found) > 50
 
 
+def test_a_result_that_barely_counts_does_not_send_a_network_to_the_cpu():
+    """The offset drowns one head in any 16 bits. Only a threshold reads that head."""
+
+    def model(is_output):
+        net = Net()
+        features = net.Relu(net.conv(net.input("x", [1, 4, 32]), 4, 16))
+        fragile = net.Conv(features, net.weight(8, 16, 3), np.full(8, 3e5), pads=[1, 1])
+        fragile = net.conv(net.Sub(net.Abs(fragile), 3e5), 8, 1)
+        kept = net.Reshape(net.Greater(fragile, -1e3), [-1])
+        rows = net.Compress(net.Transpose(net.conv(features, 16, 16), perm=[0, 2, 1]), kept, axis=1)
+        return net.model(rows=rows, **({"fragile": fragile} if is_output else {}))
+
+    application = npuc.delegate(model(is_output=False), FRAMES)
+    assert application.npu_share == 1 and "all of it is 16a16w" in str(application)
+    assert npuc.delegate(model(is_output=True), FRAMES).npu_share < 0.9
+
+
 def test_compile_points_to_delegate():
     for model, options in ((detector(), {}), (voice(), {"dims": {"tokens": 9}}), (vocoder(), {})):
         with pytest.raises(npuc.Error, match=r"npuc\.delegate"):
