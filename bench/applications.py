@@ -18,9 +18,8 @@ import wave
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import npuc
+import numpy as np
 
 TARGET = "SM8650"
 RATE = 16000

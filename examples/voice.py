@@ -13,10 +13,9 @@ import wave
 from pathlib import Path
 from typing import Any
 
+import npuc
 import numpy as np
 from huggingface_hub import hf_hub_download
-
-import npuc
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 CALIBRATION = [

@@ -5,6 +5,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 END = 2**63 - 1
+LAYERS = "conv conv strided up residual gate pad trim pool repeat shuffle norm same"
 
 
 class Net:
@@ -101,7 +102,7 @@ def random_layer(net, x, channels):
     kernel, dilation, wide = pick(1, 2, 3, 4, 5, 7), pick(1, 1, 2, 3), pick(2, 4, 6)
     span = dilation * (kernel - 1)
     pads = [int(each) for each in net.random.integers(0, span + 1, 2)]
-    match pick(*"conv conv strided up residual gate pad trim pool repeat shuffle norm same".split()):
+    match pick(*LAYERS.split()):
         case "conv":
             return net.LeakyRelu(net.conv(x, channels, wide, kernel, dilations=[dilation], pads=pads)), wide
         case "strided":

@@ -1,8 +1,8 @@
+import npuc
 import numpy as np
 import pytest
 from onnx import TensorProto
 
-import npuc
 from tests.application.models import Net, recognizer, signal, source_session, sqnr, transformer
 from tests.application.test_windows import assert_equal_at, in_float, on_npu
 

@@ -8,13 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import npuc
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-
-import npuc
 from npuc._folder import writing_folder
+
 from tests.application.models import Net, detector, recognizer, signal, source_session, sqnr
 
 FRAMES = [signal(32, seed=seed) for seed in range(4)]
@@ -92,6 +92,16 @@ def test_fixed_shapes_give_one_model_that_takes_the_sources_place(wheel, model, 
     expected = source_session(model()).run(None, FRAMES[0])
     for wanted, found in zip(expected, npuc.load(folder).run(None, FRAMES[0]), strict=True):
         assert sqnr(wanted, found) > 40
+
+
+def test_the_command_writes_the_folder(wheel, request, tmp_path):
+    onnx.save(detector(), tmp_path / "detector.onnx")
+    np.savez(tmp_path / "frames.npz", x=np.stack([frame["x"] for frame in FRAMES]))
+    words = f"delegate detector.onnx --calibration frames.npz --target {SOC} -o app --json".split()
+    done = subprocess.run([request.getfixturevalue("npuc"), *words], cwd=tmp_path, check=True, capture_output=True)
+    device = json.loads(done.stdout)["device"]
+    assert device["is_one_model"] and device["regions"]["region-1"]["sqnr_db"] > 30
+    assert sorted(os.listdir(tmp_path)) == ["app", "detector.onnx", "frames.npz"]
 
 
 def test_an_arch_is_no_target_for_a_folder(wheel, tmp_path):

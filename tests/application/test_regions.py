@@ -2,12 +2,12 @@ import json
 import pickle
 import subprocess
 
+import npuc
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
-import npuc
 from tests.application.models import Net, detector, signal, source_session, sqnr, vocoder, voice
 from tests.application.test_windows import in_float, on_npu
 
@@ -28,8 +28,8 @@ def test_durations_stay_exact_and_the_vocoder_goes_to_the_npu(speaker):
     assert [region.kind for region in speaker.regions] == ["cpu", "windows"]
     assert {"encoder", "duration"} <= set(speaker.regions[0].nodes)
     for tokens in (1, 12, 300):
-        assert 25 < sqnr(
-            source_session(voice()).run(None, spoken(tokens, 0))[0], speaker.run(None, spoken(tokens, 0))[0]
+        assert (
+            sqnr(source_session(voice()).run(None, spoken(tokens, 0))[0], speaker.run(None, spoken(tokens, 0))[0]) > 25
         )
 
 

@@ -1,8 +1,8 @@
+import npuc
 import numpy as np
 import pytest
 from onnx import TensorProto
 
-import npuc
 from tests.application.models import END, Net, random_stack, signal, source_session, sqnr, vocoder
 
 

@@ -252,7 +252,9 @@ class Builder:
             lengths = plan.region.traced_lengths
             fitting = [run for run in runs if plan.region.kind != "buckets" or lengths[run] <= plan.sizes.sizes[-1]]
             # The quantizer warns of an input that is the same in every sample, as a mask often is.
-            warnings = [each for each in compiled.decisions if each.kind == "warning" and each.topic != "data"]
+            needless = ("data", "low-sqnr") if stage.note else ("data",)
+            found = [each for each in compiled.decisions if each.kind == "warning" and each.topic not in needless]
+            warnings = [str(replace(each, sources=each.sources[:1])) for each in found]
             fields = {
                 "kind": plan.region.kind,
                 "npu_share": self.share_of([node for node in stage.nodes if node.name not in stage.cpu_ops], fitting),
@@ -262,9 +264,7 @@ class Builder:
                 "always_fits": plan.always_fits,
                 "scheme": compiled.scheme,
                 "sqnr_db": stage.sqnr_db,
-                "warnings": [stage.note]
-                if stage.note
-                else list(dict.fromkeys(str(replace(each, sources=each.sources[:1])) for each in warnings)),
+                "warnings": [*filter(None, [stage.note]), *dict.fromkeys(warnings)],
             }
         names, ports = [node.name for node in stage.nodes], (stage.plain.reads, stage.plain.writes)
         return RegionReport(stage.name, names, *ports, self.share_of(stage.nodes), self.reasons_of(stage), **fields)

@@ -128,7 +128,7 @@ def compile_region(
     if not needs_quantizing(plan, settings):
         scheme = "as given" if is_quantized_already(plan) else "fp16"
         return Compiled(compile(serialized(model), dims=dims, **dumping(settings.compile)), scheme)
-    options = dumping(settings.quantize, "quantize") | {**own, "dims": dims}
+    options: dict[str, Any] = dumping(settings.quantize, "quantize") | {**own, "dims": dims}
     names = [node.name for node in plan.region.effects]
     options["layers"] = {glob: s for glob, s in settings.layers.items() if any(matches(glob, each) for each in names)}
     if plan.region.kind != "fixed" or settings.state:

@@ -62,8 +62,12 @@ def deciding_tensors(node: Node) -> list[str]:
 def leading_to(graph: Graph, operands: Iterable[tuple[Node, Sequence[str]]]) -> dict[Node, Node]:
     """Each node whose values reach one of the operands, with the first node that takes them."""
     found: dict[Node, Node] = {}
+
+    def is_new(node: Node) -> bool:
+        return reads_values(node) and node not in found
+
     for taker, names in operands:
-        found |= dict.fromkeys(graph.ancestors(names, lambda node: reads_values(node) and node not in found), taker)
+        found.update(dict.fromkeys(graph.ancestors(names, is_new), taker))
     return found
 
 

@@ -30,7 +30,7 @@ def opset_of(model: onnx.ModelProto) -> int:
 def cpu_part(
     manifest: Manifest, models: Sequence[onnx.ModelProto], devices: Sequence[onnx.ModelProto]
 ) -> onnx.ModelProto:
-    """The CPU's steps as one model, whose inputs include the NPU's results. Nodes that they each copied are there once."""
+    """The CPU's steps as one model, whose inputs include the NPU's results. A copied node is there once."""
     whole = onnx.ModelProto(ir_version=max(model.ir_version for model in (*models, *devices)))
     whole.opset_import.extend((models or devices)[0].opset_import)
     graph = whole.graph
@@ -48,7 +48,7 @@ def cpu_part(
 
 
 def with_functions_inlined(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Left to ONNX Runtime, that comes after the contexts are placed, and the provider then takes the CPU's nodes too."""
+    """ONNX Runtime would do it after the contexts are placed, and the provider would then take the CPU's nodes."""
     with tempfile.TemporaryDirectory() as folder:
         CpuSession(serialized(model), 1, is_optimized=False, saves_to=f"{folder}/inlined.onnx")
         inlined = onnx.load(f"{folder}/inlined.onnx").graph

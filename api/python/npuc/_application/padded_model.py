@@ -1,7 +1,7 @@
 """Writes a region as a model that gives right results on an input that is padded at its end.
 
 Each layer of the source sees zeros past its own input's end, where a padded run has what the layer before made of the
-padding. So the model gets masks as inputs, which are 1 up to a true length and 0 after it, and clears what is read there.
+padding. So the model gets masks as inputs, which are 1 up to a true length and then 0, and clears what is read there.
 """
 
 from __future__ import annotations

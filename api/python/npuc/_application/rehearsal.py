@@ -62,7 +62,7 @@ def nearest_rows(rows: Any, others: Any) -> Any:
 
 
 def matched_sqnr(names: Iterable[str], exact: Sequence[Values], found: Sequence[Values]) -> float | None:
-    """For what a selection gives, in any number and order: each row is compared with the nearest, in both directions."""
+    """For what a selection gives, in any number and order: each row is compared with the nearest, both ways."""
     figures = []
     for name in names:
         wanted, given = [], []
@@ -84,7 +84,8 @@ def matched_sqnr(names: Iterable[str], exact: Sequence[Values], found: Sequence[
 
 def descendants(trace: Trace, nodes: Iterable[Node]) -> tuple[set[str], set[str]]:
     """The tensors that their values reach; and those of them behind a test or a choice, where an SQNR says little."""
-    reached, jumpy = {name for node in nodes if reads_values(node) for name in node.outputs}, set()
+    reached = {name for node in nodes if reads_values(node) for name in node.outputs}
+    jumpy: set[str] = set()
     for node in trace.graph.nodes:
         if reads_values(node) and not reached.isdisjoint(node.reads):
             reached.update(node.outputs)

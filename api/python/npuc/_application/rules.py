@@ -187,7 +187,7 @@ def sliding(node: Node, given: Operands) -> Effect:
         return Effect(form.open)
     require(axis > 1, "has an open number of channels")
     index, count = axis - 2, len(form.dims) - 2
-    kernel = (node.attribute("kernel_shape") or given.form(1).dims[2:])[index]
+    kernel = (node.attribute("kernel_shape") or given.form(1).at(1)[2:])[index]
     stride = node.attribute("strides", [1] * count)[index]
     span = node.attribute("dilations", [1] * count)[index] * (kernel - 1)
     before, after = node.attribute("pads", [0] * 2 * count)[index::count]

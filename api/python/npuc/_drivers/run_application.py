@@ -111,9 +111,8 @@ class Application:
 
         if name not in self.sessions:
             path = str(self.folder / name)
-            models = next((step["models"] for step in self.manifest["steps"] if name in step.get("models", [])), [])
-            shares = len(models) > 1
-            self.sessions[name] = qnn_session.open_on_npu(path, shares) if models else qnn_session.open_on_cpu(path)
+            models = sum(len(step["models"]) for step in self.manifest["steps"] if name in step.get("models", []))
+            self.sessions[name] = qnn_session.open_on_npu(path, models > 1) if models else qnn_session.open_on_cpu(path)
         return self.sessions[name]
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
