@@ -174,6 +174,15 @@ def test_a_region_whose_errors_grow_gets_a_higher_goal():
     assert application.sqnr_db > 29
 
 
+def test_a_small_region_that_ruins_the_outputs_is_given_up():
+    net = Net()
+    pitch = net.conv(net.input("x", [1, 4, "time"]), 4, 8, name="pitch")
+    wave = net.Sin(net.Mul(net.Pad(pitch, [0, 0, 0, 0, 0, 1], mode="edge"), 1e5))
+    application = npuc.delegate(net.model(y=net.conv(wave, 8, 8, name="main")), SIGNALS)
+    assert [region.nodes for region in on_npu(application)] == [["main"]]
+    assert "whose rounding leaves the outputs" in str(application) and application.sqnr_db > 30
+
+
 def test_a_model_that_is_quantized_already_keeps_its_encodings():
     quantized = onnx.load_from_string(quantized_vocoder())
     application = npuc.delegate(quantized, SIGNALS, window=16)

@@ -33,6 +33,8 @@ DEFAULT_GOAL_DB = 30
 MOST_DB_ADDED = 30  # To a region's goal. 16 bits give little more.
 SHORTFALL_DB = 2  # That is worth a second search, unless the user set the goal.
 MOST_LEFT_TO_CPU = 0.1  # Of a region's work, before a scheme with no layer there is tried.
+USELESS_DB = 15
+MOST_GIVEN_UP = 0.5  # Of all the work.
 MOST_BYTES_KEPT = 2**31
 WORK_TO_SCORE = 1e11  # Multiply-adds.
 
@@ -81,6 +83,7 @@ class Builder:
             with ProgressLine(f"compiling {self.stages[index].name}", self.settings.progress):
                 self.compile_for(index, judged[index], self.goal + share_db)
                 self.win_back_from_cpu(index, self.goal + share_db)
+                self.give_up_if_ruinous(index, judged[index])
         self.score()
 
     @property
@@ -124,8 +127,8 @@ class Builder:
                 self.leave_on_cpu(stage, f"is in a region that could not be confirmed in float: {fault}")
 
     def judged_outputs(self, stages: Sequence[Stage]) -> list[str]:
-        reached, jumpy = descendants(self.trace, (node for stage in stages for node in stage.nodes))
-        return [name for name in self.trace.graph.outputs if name in reached - jumpy and self.trace.is_float(name)]
+        reached, selected = descendants(self.trace, (node for stage in stages for node in stage.nodes))
+        return [name for name in self.trace.graph.outputs if name in reached - selected and self.trace.is_float(name)]
 
     def float_results(self, stage: Stage) -> list[str]:
         return [name for name in stage.plain.writes if self.trace.is_float(name)]
@@ -146,9 +149,7 @@ class Builder:
             if is_last or stage.compiled is None or (stage.compiled.sqnr_db or 0) < own:
                 return
             # The search saw only pieces, and rounding is no white noise.
-            found = worst_sqnr(
-                outputs, self.scored, self.rehearsal.with_stages({index: self.on_host(stage)}, self.scored)
-            )
+            found = worst_sqnr(outputs, self.scored, self.effect_of(index, stage))
             slack = SHORTFALL_DB if settings.target_sqnr is None else 0
             if found is None or found >= goal - slack or own >= self.goal + MOST_DB_ADDED:
                 return
@@ -162,7 +163,7 @@ class Builder:
             return
         if lost <= MOST_LEFT_TO_CPU * self.share_of(stage.nodes) or "cpu" in settings.layers.values():
             return
-        reached, jumpy = descendants(self.trace, stage.nodes)
+        reached, selected = descendants(self.trace, stage.nodes)
         outputs = [name for name in self.trace.graph.outputs if name in reached and self.trace.is_float(name)]
         for scheme in ("16a16w", "16a8w"):  # The widest that the target has.
             trial, reasons = replace(stage), dict(self.reasons)
@@ -171,16 +172,32 @@ class Builder:
             self.reasons = reasons
             if trial.compiled is None or len(trial.cpu_ops) >= len(stage.cpu_ops):
                 continue
-            found = self.rehearsal.with_stages({index: self.on_host(trial)}, self.scored)
-            figures = [(matched_sqnr if name in jumpy else worst_sqnr)([name], self.scored, found) for name in outputs]
+            found = self.effect_of(index, trial)
+            figures = [
+                (matched_sqnr if name in selected else worst_sqnr)([name], self.scored, found) for name in outputs
+            ]
             if (figure := min((-math.inf if each is None else each for each in figures), default=-math.inf)) >= goal:
                 trial.note = (
                     f"note: all of it is {scheme}, at which the application's outputs have {figure:.1f} dB"
-                    f"{', each row against the nearest' if jumpy.intersection(outputs) else ''}; "
+                    f"{', each row against the nearest' if selected.intersection(outputs) else ''}; "
                     f"to mend its worst result, {lost:.0%} of the work would go to the CPU"
                 )
                 self.stages[index] = trial
                 return
+
+    def effect_of(self, index: int, stage: Stage) -> list[Values]:
+        """The results with only this region as the NPU runs it."""
+        return self.rehearsal.with_stages({index: self.on_host(stage)}, self.scored)
+
+    def give_up_if_ruinous(self, index: int, outputs: list[str]) -> None:
+        """A pitch that is summed into a phase, say, can take no rounding at all. The rest is better off without it."""
+        stage = self.stages[index]
+        if stage.compiled is None or not self.settings.has_goal or self.share_of(stage.nodes) > MOST_GIVEN_UP:
+            return
+        if not set(outputs) <= set(stage.plain.writes):
+            figure = worst_sqnr(outputs, self.scored, self.effect_of(index, stage))
+            if figure is not None and figure < USELESS_DB:
+                self.leave_on_cpu(stage, f"is in a region whose rounding leaves the outputs {figure:.1f} dB")
 
     def score(self) -> None:
         running = {index: self.on_host(stage) for index, stage in enumerate(self.stages) if stage.compiled}

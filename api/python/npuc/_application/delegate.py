@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 from npuc._application.application import Application, Parts
-from npuc._application.builder import DEFAULT_GOAL_DB, SHORTFALL_DB, Builder
+from npuc._application.builder import DEFAULT_GOAL_DB, SHORTFALL_DB, USELESS_DB, Builder
 from npuc._application.calibrate import matches
 from npuc._application.graph import Graph, declared_shape, port_of
 from npuc._application.options import Settings, spelled
@@ -76,7 +76,8 @@ def report_of(builder: Builder, target: str) -> dict[str, Any]:
         builder.sqnr_db,
     )
     figures = [figure] if figure is not None else [each.sqnr_db for each in regions if each.sqnr_db is not None]
-    is_low = settings.has_goal and settings.target_sqnr is None and (figure or np.inf) < DEFAULT_GOAL_DB - SHORTFALL_DB
+    least = DEFAULT_GOAL_DB - SHORTFALL_DB if settings.has_goal and settings.target_sqnr is None else USELESS_DB
+    is_low = figure is not None and figure < least
     return {
         "target": target,
         "npu_share": min(sum(region.npu_share for region in regions), 1.0),
@@ -84,7 +85,7 @@ def report_of(builder: Builder, target: str) -> dict[str, Any]:
         "meets_target": None if settings.target_sqnr is None else all(each >= settings.target_sqnr for each in figures),
         "samples": builder.trace.samples,
         "scored_samples": len(builder.scored),
-        "warnings": [f"no mix that was tried gives every output {DEFAULT_GOAL_DB} dB"] if is_low else [],
+        "warnings": [f"the worst output has only {figure:.1f} dB"] if is_low else [],
         "regions": [asdict(region) for region in regions],
     }
 

@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 
 from npuc._application.cpu import CpuSession
-from npuc._application.exact import reads_values
-from npuc._application.graph import RANDOM_OPS, Node, all_nodes, subgraphs_of
+from npuc._application.exact import SELECTORS, reads_values
+from npuc._application.graph import RANDOM_OPS, Node, all_nodes
 from npuc._application.trace import Trace
 from npuc._drivers.run_application import Values
 from npuc._models import serialized
@@ -21,7 +21,7 @@ RunStage = Callable[[Values], Values]
 
 PROBE_DB = 40
 MOST_COMPARISONS = 10**8
-JUMPS = {"TopK", "Floor", "Ceil", "Round", "Sign", "Hardmax"}
+SELECTING = {*SELECTORS, "TopK"}
 
 
 class PlainStage:
@@ -83,16 +83,16 @@ def matched_sqnr(names: Iterable[str], exact: Sequence[Values], found: Sequence[
 
 
 def descendants(trace: Trace, nodes: Iterable[Node]) -> tuple[set[str], set[str]]:
-    """The tensors that their values reach; and those of them behind a test or a choice, where an SQNR says little."""
+    """The tensors that their values reach; and those of them that are selected, whose rows may come in any order."""
     reached = {name for node in nodes if reads_values(node) for name in node.outputs}
-    jumpy: set[str] = set()
+    selected: set[str] = set()
     for node in trace.graph.nodes:
         if reads_values(node) and not reached.isdisjoint(node.reads):
             reached.update(node.outputs)
-            is_smooth = node.op == "QuantizeLinear" or all(map(trace.is_float, node.outputs))
-            if not is_smooth or node.op in JUMPS or subgraphs_of(node.proto) or not jumpy.isdisjoint(node.reads):
-                jumpy.update(node.outputs)
-    return reached, jumpy
+            selects = any(proto.op_type in SELECTING for proto in all_nodes(onnx.GraphProto(node=[node.proto])))
+            if selects or not selected.isdisjoint(node.reads):
+                selected.update(node.outputs)
+    return reached, selected
 
 
 class Rehearsal:
