@@ -47,6 +47,18 @@ def test_a_long_sample_calibrates_in_stretches_unless_ranges_grow_with_the_lengt
         assert sqnr(source_session(model).run(None, signal(120))[0], application.run(None, signal(120))[0]) > 40
 
 
+def test_padding_stays_hidden_from_scores_far_under_the_clamped_mask():
+    """wav2vec2 has such rows. Here a true key scores about -6,400, and one of padding would score 0."""
+    net = Net()
+    x = net.Transpose(net.input("x", [1, 4, "time"]), perm=[0, 2, 1])
+    queries = net.Add(net.MatMul(x, np.zeros((4, 4))), np.full(4, -40.0))
+    keys = net.Add(net.MatMul(net.Abs(net.Sign(x)), np.full((4, 4), 10.0)), np.full(4, 0.1))
+    weights = net.Softmax(net.MatMul(queries, net.Transpose(keys, perm=[0, 2, 1])))
+    model = net.model(y=net.MatMul(weights, net.linear(x, 4, 4)))
+    application = npuc.delegate(model, [signal(n) for n in (9, 12, 16)], scheme="16a16w")
+    assert sqnr(source_session(model).run(None, signal(10))[0], application.run(None, signal(10))[0]) > 30
+
+
 def positions(net, x):
     return net.Add(x, net.Slice(net.weight(1, 4, 40), [0], net.size(x, 2), [2]))
 

@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from npuc._application.graph import Node
-from npuc._application.lengths import Form, Length
+from npuc._application.lengths import Form, Length, Reach
 from npuc._application.region import Region
 from npuc._application.rules import Fill
 from npuc._application.shape_values import is_concrete
@@ -24,8 +24,38 @@ from npuc._application.sizes import Sizes
 LENGTH = "length"  # The dimension that a bucket's size is given for.
 HIDDEN_SCORE = {2: -1e4, 4: -1e9, 8: -1e9}  # By the float's bytes. Its exponential is exactly 0.
 
+KEEP_KEYS = ("Cast", "Div", "Mul", "Reshape", "Transpose")
+
 # The operand at which a zero or a negative number gives no finite result.
 DOMAINS = {"Div": 1, "Log": 0, "Pow": 0, "Reciprocal": 0, "Sqrt": 0}
+
+
+def product_behind(region: Region, scores: str) -> Node | None:
+    """The MatMul that these scores come from."""
+    node = region.trace.graph.producer.get(scores)
+    if node is None or node not in region.effects or node.op not in ("MatMul", "Add", "Where", *KEEP_KEYS):
+        return None
+    if node.op == "MatMul":
+        return node
+    return next(filter(None, (product_behind(region, name) for name in node.inputs if name in region.forms)), None)
+
+
+def keys_of(region: Region, softmax: Node) -> tuple[Node, int] | None:
+    """The operand that holds an attention's keys, before they are parted into heads."""
+    forms, masked = region.forms, [fill.axis for fill in region.effects[softmax].fills]
+    if softmax.op != "Softmax" or masked != [len(forms[softmax.outputs[0]].dims) - 1]:
+        return None
+    found, node, index = None, product_behind(region, softmax.inputs[0]), 1
+    while node is not None and (form := forms.get(node.inputs[index])) and len(form.open) == 1 and not form.zeros:
+        if found is None and len(form.dims) - 1 not in form.open:
+            break
+        producer = region.trace.graph.producer[node.inputs[index]]
+        if producer.op == "DequantizeLinear":
+            break
+        found = (node, index)
+        is_plain = producer.op in KEEP_KEYS and not any(name in forms for name in producer.inputs[1:])
+        node, index = producer if is_plain and region.effects[producer].reach == Reach() else None, 0
+    return found
 
 
 class PaddedModel:
@@ -41,6 +71,7 @@ class PaddedModel:
         graph = self.trace.graph
         while any(name.startswith(self.prefix) for name in (*graph.producer, *graph.inputs, *graph.initializers)):
             self.prefix += "_"
+        self.repeats_first = {place for node in region.effects if (place := keys_of(region, node)) is not None}
         for node in region.effects:
             self.add(node, guards_domains)
 
@@ -145,6 +176,13 @@ class PaddedModel:
             name = self.make(op, name, *encoding, domain=producer.proto.domain, **attributes)
         return name
 
+    def padded_with_first(self, operand: str, source: str) -> str:
+        """A padded key then scores as the first one does. So the mask still hides it once it is clamped to -100."""
+        (axis,) = self.region.forms[source].open
+        first = self.make("Slice", operand, self.constant([0]), self.constant([1]), self.constant([axis]))
+        is_true = self.make("Greater", self.mask(source, axis), self.constant(0.5, self.trace.dtype(source)))
+        return self.make("Where", is_true, operand, first)
+
     def domain_fills(self, node: Node) -> list[Fill]:
         if node.op not in DOMAINS or (form := self.region.forms.get(node.inputs[DOMAINS[node.op]])) is None:
             return []
@@ -155,6 +193,9 @@ class PaddedModel:
         inputs = [self.operand(name) for name in node.inputs]
         for fill in (*effect.fills, *(self.domain_fills(node) if guards_domains else [])):
             inputs[fill.operand] = self.filled(inputs[fill.operand], node.inputs[fill.operand], fill)
+        for index in range(len(inputs)):
+            if (node, index) in self.repeats_first:
+                inputs[index] = self.padded_with_first(inputs[index], node.inputs[index])
         if effect.averaged is not None and node.op == "InstanceNormalization":
             self.add_instance_normalization(node, inputs, effect.averaged)
             return
