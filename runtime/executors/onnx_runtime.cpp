@@ -29,6 +29,7 @@ Settings provider_settings(const HtpSettings& settings) {
       {"htp_graph_finalization_optimization_mode", std::to_string(settings.finalization_mode)},
       {"enable_htp_fp16_precision", "1"},
       {"offload_graph_io_quantization", "0"},
+      {"enable_block_quant_weight_optimization", settings.integer_blocks ? "1" : "0"},
   };
 }
 

@@ -17,8 +17,9 @@ namespace npuc {
 
 // What Qualcomm's compiler is asked for.
 struct HtpSettings {
-  Target target;              // A SoC.
-  int finalization_mode = 0;  // The provider's htp_graph_finalization_optimization_mode.
+  Target target;                // A SoC.
+  int finalization_mode = 0;    // The provider's htp_graph_finalization_optimization_mode.
+  bool integer_blocks = false;  // Its enable_block_quant_weight_optimization.
 };
 
 // Qualcomm's own estimate for a graph. Its compiler gives one for a few SoCs only.

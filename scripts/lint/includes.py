@@ -25,7 +25,7 @@ MAY_INCLUDE = {
     "delegate": REWRITES | {"quant", "canonicalize", "runtime/kernels"},
     "delegate/target": BASE,
     "serializer/context": BASE,
-    "serializer/onnx": BASE | {"frontend"},
+    "serializer/onnx": REWRITES | {"frontend"},
     "serializer/arrays": BASE | {"frontend", "npuc"},
     "serializer/device": REWRITES | {"frontend", "delegate", "serializer/onnx", "runtime/executors"},
     "runtime/kernels": BASE,

@@ -15,6 +15,7 @@
 #include "frontend/file/reader.h"
 #include "frontend/file/writer.h"
 #include "serializer/device/cpu_functions.h"
+#include "serializer/onnx/block_products.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc {
@@ -157,7 +158,9 @@ class PartitionCompiler {
     scratch.commit();
     seconds_ = (shared_ > 0 ? seconds_ : 0) + seconds_to_compile(graph);
     const Sharing sharing = shared_ == 0 ? Sharing::kNone : compiled_ < shared_ ? Sharing::kMoreFollow : Sharing::kLast;
-    runtime_.compile(stem, settings_, seconds_, sharing);
+    HtpSettings settings = settings_;
+    settings.integer_blocks = wants_integer_blocks(graph);
+    runtime_.compile(stem, settings, seconds_, sharing);
     return frontend::read_model(map_file(path + "_ctx.onnx"), path + "_ctx.onnx");
   }
 

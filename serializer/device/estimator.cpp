@@ -6,6 +6,7 @@
 #include "core/rewrite/subgraph.h"
 #include "core/support/spelling.h"
 #include "serializer/device/device_file.h"
+#include "serializer/onnx/block_products.h"
 #include "serializer/onnx/export.h"
 
 namespace npuc {
@@ -57,7 +58,7 @@ CycleEstimate Estimator::of_graphs(std::span<const Graph> shipped, int finalizat
 
 CycleEstimate Estimator::of_file(const std::string& path, const Graph& like, int finalization_mode) {
   const std::optional<CycleEstimate> found =
-      runtime().estimate(path, {soc_, finalization_mode}, seconds_to_compile(like));
+      runtime().estimate(path, {soc_, finalization_mode, wants_integer_blocks(like)}, seconds_to_compile(like));
   if (!found) throw WorkerFailure(WorkerFailure::Kind::kRefused, "gave no estimate for it");
   return *found;
 }

@@ -1,1 +1,1 @@
-npuc_module(onnx_writer COLD PUBLIC npuc_frontend)
+npuc_module(onnx_writer COLD PUBLIC npuc_frontend PRIVATE npuc_rewrite)

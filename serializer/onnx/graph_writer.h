@@ -25,6 +25,8 @@ class GraphWriter {
 
   // The current node
 
+  const Graph& graph() const { return graph_; }
+  const Node& node() const { return *node_; }
   size_t input_count() const { return node_->inputs.size(); }
   const TensorType& input_type(size_t index = 0) const { return graph_.type(node_->input(index)); }
   const TensorType& output_type(size_t index = 0) const { return graph_.type(node_->output(index)); }

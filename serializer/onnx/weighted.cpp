@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "core/ir/ops/pool.h"
+#include "core/rewrite/tensor_views.h"
+#include "serializer/onnx/block_products.h"
 #include "serializer/onnx/exporters.h"
 
 namespace npuc::frontend {
@@ -69,12 +71,15 @@ Names write_fully_connected(const ops::FullyConnected& op, GraphWriter& w) {
   const TensorType& output = w.output_type();
   const int64_t rows = element_count(std::span(input.shape).first(input.rank() - 1));
   Names inputs = {write_inner_reshape(w, w.input(0), input, {rows, input.shape.back()})};
-  for (size_t index = 1; index < w.input_count(); ++index) inputs.push_back(w.input(index));
+  const bool is_matmul = is_integer_block_product(w.graph(), w.node());
+  for (size_t index = 1; index < w.input_count(); ++index)
+    inputs.push_back(is_matmul ? w.constant(transposed(*w.constant_input(index), {1, 0})) : w.input(index));
 
   TensorType flat{output.dtype, {rows, output.shape.back()}};
   if (output.encoding && output.encoding->round_trips())
     flat.encoding = reshaped(*output.encoding, output.shape, flat.shape);
-  const std::string product = write_fused_clamp(w, w.emit("Gemm", inputs, {{"transB", int64_t{1}}}), op.clamp);
+  const std::string sum = is_matmul ? w.emit("MatMul", inputs) : w.emit("Gemm", inputs, {{"transB", int64_t{1}}});
+  const std::string product = write_fused_clamp(w, sum, op.clamp);
   if (output.rank() == 2) return {product};
   return {write_reshape(w, w.requantize(product, flat), flat.shape, output.shape)};
 }
