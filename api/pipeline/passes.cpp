@@ -235,6 +235,7 @@ static std::vector<const Workaround*> in_order() {
       NPUC_WORKAROUND(fence_crop),
       NPUC_WORKAROUND(fence_convert),
       NPUC_WORKAROUND(fence_cast),
+      NPUC_WORKAROUND(fence_transposed_output),
       NPUC_WORKAROUND(clip_as_max_and_min),
       NPUC_WORKAROUND(min_bound_first),
       NPUC_WORKAROUND(keep_lone_op_in_float),

@@ -365,3 +365,12 @@ for workaround, (name, *flavours) in {
 }.items():
     graph = (ENCODING_PROBES | SPATIAL_PROBES | TENSOR_PROBES)[name].graph
     FAULT_PROBES[f"{workaround}.{name.rpartition('.')[2]}"] = Probe(graph, flavours)
+
+
+def transposed_integers(n: Net) -> str:
+    x = n.op("Abs", n.input(1, 6, 2, 8))
+    scale, zero = n.encodings.get(x, (1e-4, 0))
+    return n.raw("QuantizeLinear", n.raw("Transpose", x, perm=[0, 2, 3, 1]), n.const(scale), n.const(zero, np.uint16))
+
+
+vary("fence-transposed-output", transposed_integers, ("u16",), keys={})
