@@ -7,4 +7,5 @@ source "$(dirname "$0")/common.sh"
 configure_python
 build
 ctest --test-dir build --output-on-failure --no-tests=error -j "${NPUC_JOBS:-$(nproc)}"
+make_venv "$venv" tests/decoder/requirements.txt
 "$venv/bin/pytest" "$@"

@@ -10,6 +10,7 @@ Command check_command();
 Command estimate_command();
 Command quantize_command();
 Command delegate_command();
+Command decoder_command();
 Command run_command();
 Command validate_command();
 Command inspect_command();

@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
             estimate_command(),
             quantize_command(),
             delegate_command(),
+            decoder_command(),
             run_command(),
             validate_command(),
             inspect_command(),

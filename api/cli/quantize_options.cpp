@@ -9,10 +9,11 @@
 #include "core/support/text.h"
 
 namespace npuc::cli {
+
 namespace {
 
 template <class Number>
-void add_number(Command& command, Option option, Number& value) {
+void add_any_number(Command& command, Option option, Number& value) {
   option.take = [&value, names = option.names](const std::string& text) {
     double number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -21,6 +22,12 @@ void add_number(Command& command, Option option, Number& value) {
     value = number;
   };
   command.options.push_back(std::move(option));
+}
+
+}  // namespace
+
+void add_number(Command& command, Option option, std::optional<double>& value) {
+  add_any_number(command, std::move(option), value);
 }
 
 void add_layer_option(Command& command, std::vector<LayerScheme>& layers) {
@@ -34,8 +41,6 @@ void add_layer_option(Command& command, std::vector<LayerScheme>& layers) {
   };
   command.options.push_back(std::move(option));
 }
-
-}  // namespace
 
 void add_quantize_options(Command& command, QuantizeArguments& arguments) {
   QuantizeOptions& options = arguments.options;
@@ -52,7 +57,7 @@ void add_quantize_options(Command& command, QuantizeArguments& arguments) {
   command.option("--encodings", "FILE", options.encodings,
                  "Use these AIMET encodings, and calibrate only what they leave out.");
   command.option("--ranges", "METHOD", options.ranges, "mse (the default), minmax or percentile.");
-  add_number(command, {"--percentile", "P", "For --ranges percentile; the default is 99.99."}, options.percentile);
+  add_any_number(command, {"--percentile", "P", "For --ranges percentile; the default is 99.99."}, options.percentile);
   command.option("--rounding", "METHOD", options.rounding, "For weights: gptq (the default) or nearest.");
   command.options.push_back({"--no-bias-correction", "", "Leave the biases as they are.",
                              [&options](const std::string& /*unused*/) { options.bias_correction = false; }});

@@ -14,6 +14,8 @@ struct QuantizeArguments {
   bool asks_to_quantize() const { return is_given || !calibration.paths.empty(); }
 };
 
+void add_number(Command& command, Option option, std::optional<double>& value);
+void add_layer_option(Command& command, std::vector<LayerScheme>& layers);
 void add_quantize_options(Command& command, QuantizeArguments& arguments);
 
 Quantization run_quantizer(const SourceModel& source, const ModelOptions& model, const QuantizeArguments& arguments);

@@ -85,6 +85,18 @@ Estimate estimate(const Compilation& compilation) {
   return result;
 }
 
+NpuCost estimate_graph(const Compilation& compilation, size_t graph) {
+  const State& state = CompilationAccess::state(compilation);
+  const std::vector<Entry>& entries = program_of(state.model).entries;
+  if (graph >= entries.size()) fail_usage("there is no graph {}: the model has {}", graph, entries.size());
+  Estimator estimator(state.pipeline.target, state.pipeline.max_memory);
+  try {
+    return cost_of(estimator.of_graphs({&entries[graph].shipped, 1}, state.finalization_mode));
+  } catch (const WorkerFailure& failure) {
+    fail("there is no estimate on {}: Qualcomm's compiler {}", estimator.soc().name, failure.what());
+  }
+}
+
 void require_estimator() { const OnnxRuntime started(OnnxRuntime::Provider::kQualcomm); }
 
 std::string estimate_notes(const Estimate& found) {

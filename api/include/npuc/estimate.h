@@ -36,6 +36,9 @@ struct Estimate {
 
 Estimate estimate(const Compilation& compilation);
 
+/// Only the graph that ships, and only for one of the model's graphs().
+NpuCost estimate_graph(const Compilation& compilation, size_t graph);
+
 /// Fails as estimate() and tuning would if the wheel is missing. Call it before long work.
 void require_estimator();
 

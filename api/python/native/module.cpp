@@ -224,6 +224,10 @@ void bind_device(nb::module_& module) {
     const Estimate found = without_gil([&] { return estimate(compilation); });
     return nb::make_tuple(to_python(found.to_text()), to_python(found.to_json()), html_parts(found));
   });
+  module.def("estimate_graph", [](const Compilation& compilation, size_t graph) {
+    const NpuCost cost = without_gil([&] { return estimate_graph(compilation, graph); });
+    return nb::make_tuple(cost.cycles, cost.spilled_bytes, cost.uncosted_ops);
+  });
   module.def("is_device_file", [](nb::handle path) { return is_device_file(to_string(path)); });
   module.def("set_worker_python", [](nb::handle path) { set_worker_python(to_string(path)); });
 }

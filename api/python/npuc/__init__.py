@@ -4,6 +4,8 @@ from npuc._application.application import Application
 from npuc._application.report import RegionReport
 from npuc._application.save import DeviceFolder
 from npuc._compile import Compilation, CompileReport, DeviceModel, check, compile
+from npuc._decoder import decoder
+from npuc._decoder.result import Decoder, DeviceDecoder
 from npuc._delegate import delegate
 from npuc._errors import Error, UsageError
 from npuc._estimate import Estimate, NpuCost, estimate
@@ -20,6 +22,8 @@ __all__ = [
     "Compilation",
     "CompileReport",
     "Decision",
+    "Decoder",
+    "DeviceDecoder",
     "DeviceFolder",
     "DeviceModel",
     "Error",
@@ -36,6 +40,7 @@ __all__ = [
     "__version__",
     "check",
     "compile",
+    "decoder",
     "delegate",
     "estimate",
     "from_torch",
