@@ -53,7 +53,7 @@ class FollowerFinder {
     const TensorType& written = graph_.type(node.output());
     const bool is_alike = read.dtype == result_->dtype && read.encoding == result_->encoding &&
                           written.elements() == result_->elements() && written.bytes() == result_->bytes();
-    return is_alike ? &node : nullptr;
+    return is_alike && written.encoding.has_value() == read.encoding.has_value() ? &node : nullptr;
   }
 
   const Node* sole_follower() const { return follower(joint_.outputs[0], 1, 0); }

@@ -258,6 +258,7 @@ TEST_P(Products, SumsNeitherSaturateNorOverflow) {
         const std::vector inputs = {extreme(data, {1, depth}, positive), extreme(weight, {2, depth}, chance(2))};
         check(ops::FullyConnected{}, inputs, kUInt16);
         if (depth < 2000) check(ops::MatMul{.transpose_b = true}, inputs, kUInt16, 2);
+        if (depth < 2000) check(ops::MatMul{}, {inputs[0], extreme(weight, {depth, 2}, chance(2))}, kUInt16, 2);
       }
     }
   }
@@ -285,8 +286,8 @@ TEST_P(Products, MatMul) {
     const DataType other = dtype == kFloat32 ? dtype : kActivationTypes[pick(1, 4)];
     check(op, {tensor(dtype, a), tensor(other, b)}, dtype, chance(4) ? 1 : 2);
   }
-  expect_covered(
-      {"matmul_f32", has_quads() ? "matmul_quads" : "matmul_q8", "matmul_wide_q16", "matmul_planes_q16", "gemm"});
+  expect_covered({"matmul_f32", has_quads() ? "matmul_quads" : "matmul_q8", "matmul_wide_q16", "matmul_planes_q16",
+                  "matmul_rows_q16", "gemm"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::ValuesIn(kInstructionSets), Tuned::name_of_set);

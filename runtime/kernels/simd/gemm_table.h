@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/kernels/simd/few_rows.h"
 #include "runtime/kernels/simd/gemm.h"
 #include "runtime/kernels/simd/gemm_operands.h"
 #include "runtime/kernels/simd/winograd.h"
@@ -16,6 +17,7 @@ consteval GemmKernel gemm_kernel() {
                  .step_cost = steps_of(A) == kPairs || steps_of(A) == kWidePairs ? Isa::kPairsCost : 1};
   if constexpr (!is_depthwise(A)) row.pack = GemmOperands<Isa>::template pack < A == kWidePairs ? kPairs : A > ;
   if constexpr (A == kFloat || A == kPairs) row.winograd = Winograd<Isa, A>::convolve;
+  if constexpr (A == kWidePairs) row.few_rows = FewRowProducts<Isa>::multiply;
   if constexpr (steps_of(A) == kQuads) row.byte_shift = Isa::kByteShift;
   return row;
 }

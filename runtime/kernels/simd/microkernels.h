@@ -260,6 +260,18 @@ inline constexpr int64_t kWinogradPadding = 64;  // Keeps the points apart in th
 inline constexpr float kWinogradNear = 0.625F;
 inline constexpr float kWinogradFar = 1.5F;
 
+inline constexpr int kFewRows = 3;
+
+// Up to kFewRows rows, times a matrix of 16-bit values that has not been packed.
+struct FewRows {
+  Source matrix;
+  int32_t flip;  // Its values are taken as (stored ^ flip) - 32768.
+  int64_t depth;
+  const int16_t* planes;  // For each row, its centered values' high bytes and then their low ones.
+  int64_t plane_length;   // It is even, with a zero after an odd depth.
+  double biases[kFewRows];
+};
+
 // Makes the biases of a head, and the panel right after it, from the rows of a matrix that is known only at run time.
 struct Packing {
   Format format;
@@ -275,6 +287,9 @@ struct GemmKernel {
 
   // Of kFloat and kPairs. Of the Gemm, it takes the data's offsets, the runs and the panels to be those of one point.
   void (*winograd)(const Gemm&, const WinogradTiles&) = nullptr;
+
+  // Of kWidePairs. Of the Gemm, it takes the output and the heads' multipliers.
+  void (*few_rows)(const Gemm&, const FewRows&) = nullptr;
 
   int64_t rows = 0;  // Of its tile.
   int64_t panels = 0;

@@ -63,9 +63,9 @@ std::unique_ptr<Kernel> choose_kernel(const Request& request, const Host& host) 
   if (may_be_tuned(request, host)) {
     if (std::unique_ptr<Kernel> kernel = tuned::make_convolution(request, {}, host)) return kernel;
     for (const auto make :
-         {tuned::make_matmul, tuned::make_elementwise, tuned::make_copy, tuned::make_pool, tuned::make_rowwise,
-          tuned::make_group_norm, tuned::make_interpolate, tuned::make_arg_reduce, tuned::make_row_reduce,
-          tuned::make_gather, tuned::make_logic, tuned::make_cast}) {
+         {tuned::make_few_rows, tuned::make_matmul, tuned::make_elementwise, tuned::make_copy, tuned::make_pool,
+          tuned::make_rowwise, tuned::make_group_norm, tuned::make_interpolate, tuned::make_arg_reduce,
+          tuned::make_row_reduce, tuned::make_gather, tuned::make_logic, tuned::make_cast}) {
       if (std::unique_ptr<Kernel> kernel = make(request, host)) return kernel;
     }
   }

@@ -19,7 +19,7 @@ namespace {
 constexpr double kLargestBox = 1 << 28;
 
 // With no more rows than this, a weight takes longer to fetch than to widen.
-constexpr int64_t kFewRows = 64;
+constexpr int64_t kMostNarrowRows = 64;
 
 struct ConvPlan {
   ConvGeometry geometry;
@@ -326,7 +326,7 @@ std::unique_ptr<Kernel> make_convolution(const Request& request, const Followers
       return kernel;
     }
   }
-  if (geometry->positions() <= kFewRows) weights.narrow(*geometry, *form);
+  if (geometry->positions() <= kMostNarrowRows) weights.narrow(*geometry, *form);
   return make(*geometry, weights, depthwise ? "depthwise" : "gemm");
 }
 

@@ -9,6 +9,7 @@
 namespace npuc::kernels::tuned {
 
 std::unique_ptr<Kernel> make_convolution(const Request& request, const Followers& followers, const Host& host);
+std::unique_ptr<Kernel> make_few_rows(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_matmul(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_elementwise(const Request& request, const Host& host);
 std::unique_ptr<Kernel> make_copy(const Request& request, const Host& host);
