@@ -12,11 +12,11 @@ namespace npuc::interpreter {
 namespace {
 
 // Smaller tensors stay in the second cache anyway, and larger weights would push the lines out of it.
-constexpr int64_t kLeastHiddenBytes = 1280 << 10;
+constexpr int64_t kLeastImageBytes = 1280 << 10;
 constexpr int64_t kMostWeightBytes = 64 << 10;
 constexpr int64_t kLinesBytes = 384 << 10;  // Of all the hidden tensors together.
 constexpr int64_t kLeastLines = 16;
-constexpr size_t kMostMembers = 6;
+constexpr size_t kMostLayers = 6;
 
 // A half-open range of an image's lines.
 struct Lines {
@@ -246,7 +246,7 @@ void fuse_conv_chains(const Graph& graph, const std::unordered_set<NodeId>& refu
   const auto next_after = [&](const Step& step) -> std::optional<size_t> {
     const size_t output = step.outputs[0];
     const Storage& storage = schedule.storages[output];
-    if (storage.home != Storage::Home::kArena || storage.bytes < kLeastHiddenBytes || readers[output].size() != 1)
+    if (storage.home != Storage::Home::kArena || storage.bytes < kLeastImageBytes || readers[output].size() != 1)
       return std::nullopt;
     const Step& next = steps[readers[output][0]];
     const bool follows =
@@ -257,7 +257,7 @@ void fuse_conv_chains(const Graph& graph, const std::unordered_set<NodeId>& refu
     if (!may_join(steps[first]) || !next_after(steps[first])) continue;
     std::vector<Step> members;
     size_t last = first;
-    for (std::optional<size_t> index = first; index && members.size() < kMostMembers;
+    for (std::optional<size_t> index = first; index && members.size() < kMostLayers;
          index = next_after(members.back())) {
       last = *index;
       members.push_back(std::exchange(steps[last], {}));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <unordered_set>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "runtime/interpreter/bands.h"
 #include "runtime/interpreter/conv_chains.h"
 #include "runtime/interpreter/table_chains.h"
+#include "runtime/kernels/tuned/prefetch.h"
 #include "runtime/kernels/tuned/table.h"
 
 namespace npuc::interpreter {
@@ -20,19 +22,25 @@ namespace {
 using Home = Storage::Home;
 using Clock = std::chrono::steady_clock;
 
+// About as much as a kernel's own fields take.
+constexpr int64_t kKernelBytes = 768;
+
+constexpr int64_t kLeastPooledBytes = 2 << 20;
+
+int64_t constant_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (size_t index = 0; index < graph.value_count(); ++index) {
+    if (const Tensor* constant = graph.constant(static_cast<ValueId>(index))) bytes += std::ssize(constant->data);
+  }
+  return bytes;
+}
+
 int64_t port_bytes(const Graph& graph) {
   int64_t bytes = 0;
   for (const std::vector<Port>* ports : {&graph.inputs(), &graph.outputs()}) {
     for (const Port& port : *ports) bytes = checked_add(bytes, graph.type(port.value).bytes());
   }
   return bytes;
-}
-
-// About as much as a kernel's own fields take.
-[[gnu::always_inline]] inline void prefetch(const kernels::Kernel* kernel) {
-  constexpr int kBytes = 768;
-  for (int at = 0; kernel != nullptr && at < kBytes; at += MutableBuffer::kAlignment)
-    __builtin_prefetch(reinterpret_cast<const char*>(kernel) + at);
 }
 
 }  // namespace
@@ -60,6 +68,10 @@ struct Executable::Memory {
 Executable::Executable(const LoweredGraph& lowered, const SessionOptions& options, const kernels::Host& host, bool fuse,
                        int64_t most_packed_bytes)
     : graph_(lowered.graph), host_(host) {
+  // A few weights would leave most of a huge page empty, and those that are packed in each run would leave holes.
+  std::optional<kernels::BufferPool> pool;
+  if (most_packed_bytes == INT64_MAX && options.max_memory == 0 && constant_bytes(graph_) >= kLeastPooledBytes)
+    pool.emplace();
   Fusions fusions{.tables = fuse, .joint_steps = fuse};
   while (!prepare_all(lowered, options, fusions, most_packed_bytes)) check_interruption();
   list_calls();
@@ -187,7 +199,8 @@ void Executable::run_steps(const Memory& memory, Workspace& workspace, const Obs
   for (size_t index = 0; index < calls_.size(); ++index) {
     const Call& call = calls_[index];
     const Step& step = schedule_.steps[index];
-    if (index + 1 < calls_.size()) prefetch(calls_[index + 1].kernel);
+    if (index + 1 < calls_.size() && calls_[index + 1].kernel != nullptr)
+      kernels::prefetch(calls_[index + 1].kernel, kKernelBytes);
     workspace.inputs.clear();
     workspace.outputs.clear();
     for (uint32_t i = 0; i < call.inputs; ++i) workspace.inputs.push_back(memory.to_read(*place++));

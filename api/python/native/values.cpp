@@ -71,9 +71,15 @@ nb::dict to_python(const Arrays& arrays) {
 
 Arrays to_arrays(nb::handle arrays, Hold hold) {
   Arrays result;
+  nb::object dtype;
+  ElementType type{};
   for (const auto [key, array] : nb::borrow<nb::dict>(arrays)) {
     const std::string name = to_string(key);
-    const ElementType type = element_type(name, array);
+    // NumPy is slow to name a type, and a decoder passes dozens of arrays of one type for each token.
+    if (const nb::object own = array.attr("dtype"); !own.is(dtype)) {
+      type = element_type(name, array);
+      dtype = own;
+    }
     const BufferView view(array, PyBUF_SIMPLE);
     result.emplace(name, hold == Hold::kCopy ? Array(type, view.shape(), view.bytes())
                                              : Array(type, view.shape(), view.bytes(), nullptr));

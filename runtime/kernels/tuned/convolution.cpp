@@ -10,6 +10,7 @@
 #include "core/support/checked.h"
 #include "runtime/kernels/tuned/conv_folding.h"
 #include "runtime/kernels/tuned/conv_tiling.h"
+#include "runtime/kernels/tuned/prefetch.h"
 #include "runtime/kernels/tuned/winograd.h"
 
 namespace npuc::kernels::tuned {
@@ -117,6 +118,8 @@ class ConvKernel final : public Kernel {
     const std::byte* data = plan_.is_staged ? scratch : image + dot(corner, plan_.input_strides);
     for (const PackedPhase& phase : phases_) {
       const Gemm gemm = gemm_for(task, phase, data, at, reinterpret_cast<int64_t*>(scratch + plan_.box_bytes));
+      // One row streams its weights, and a miss on each head would stall the stream.
+      if (gemm.rows == 1) prefetch(gemm.heads, gemm.columns * kHeadBytes);
       if (unfolded_ && !is_finite(task, data)) {
         if (task.panel_share == 0) multiply_unfolded(gemm, *unfolded_);
       } else if (gemm.rows > 0 && gemm.columns > 0) {

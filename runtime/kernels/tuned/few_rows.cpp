@@ -3,6 +3,7 @@
 
 #include "core/ir/ops/weighted.h"
 #include "core/support/checked.h"
+#include "runtime/kernels/tuned/prefetch.h"
 #include "runtime/kernels/tuned/product_form.h"
 #include "runtime/kernels/tuned/strided_loop.h"
 
@@ -43,6 +44,7 @@ class FewRowsKernel final : public Kernel {
                 .depth = depth_,
                 .planes = planes,
                 .plane_length = round_up(depth_, 2)};
+    if (first == 0) prefetch(few.matrix.data, depth_ * few.matrix.stride);
     std::fill_n(scratch, scratch_bytes_, std::byte{0});
     for (int64_t row = 0; row < count; ++row) {
       const std::byte* from = at.inputs[0] + (a_matrices_[matrix] * rows_.items + first + row) * depth_ * bytes_of(a_);
