@@ -76,6 +76,11 @@ TEST_P(Tuned, Softmax) {
     check(ops::Softmax{1}, {tensor(chance(2) ? kUInt8 : kInt8, {3, length})}, kUInt8);
   const TensorType level{kUInt8, {5000}, Encoding::per_tensor(kUInt8, 1, 0)};
   check(ops::Softmax{0}, {Tensor::from_integers(level, Ints(5000, 7))}, kUInt16);
+  for (const float special : {NAN, INFINITY, -INFINITY, 1e30F}) {
+    std::vector<float> values = tensor(kFloat32, {3, 150}).to_floats();
+    values[7] = values[299] = special;
+    check(ops::Softmax{1}, {Tensor::of({3, 150}, values)}, kFloat32);
+  }
   check(ops::Softmax{1}, {Tensor::of({3, 2}, std::vector{1.0F, -INFINITY, 1.0F, NAN, 1e30F, 1e30F})}, kFloat32);
 }
 

@@ -48,10 +48,29 @@ class Activations {
       case kSqrt: return on_floats([](float x) { return __builtin_sqrtf(x); });
       case kReciprocal: return on_floats([](float x) { return 1 / x; });
       case kAbs: return on_floats([](float x) { return __builtin_fabsf(x); });
+      case kScale: return on_floats([=](float x) { return x * alpha; });
       case kNeg: return on_floats([](float x) { return -x; });
       case kHalve: return on_floats([](float x) { return halve(x); });
     }
     // clang-format on
+  }
+
+  // Replaces each x, which is not above 0, by exp(x) - less. Where exp(x) is no normal float, it counts as 0.
+  template <int Ways>
+  [[gnu::always_inline]] static void exp_less(Floats (&x)[Ways], float less) {
+    constexpr float kShift = math::kRoundingShift + 127;  // Leaves the exponent's field in the low bits.
+    Floats power[Ways];
+    Floats series[Ways];
+    unrolled<Ways>([&](int i) {
+      const Floats bounded = B::larger(B::splat(-88.0F), x[i]);
+      const Floats shifted = Isa::multiply_add(bounded, B::splat(math::kLog2E), B::splat(kShift));
+      const Floats n = shifted - kShift;
+      x[i] = Isa::multiply_add(n, B::splat(-math::kLn2Low), Isa::multiply_add(n, B::splat(-math::kLn2High), bounded));
+      power[i] = reinterpret_cast<Floats>(bits(shifted) << 23);
+    });
+    // A minimax fit of (exp(r) - 1) / r.
+    polynomial(x, {1.39465838e-3F, 8.36666254e-3F, 4.16662802e-2F, 0.166665424F, 0.5F, 1.0F}, series);
+    unrolled<Ways>([&](int i) { x[i] = Isa::multiply_add(series[i] * x[i], power[i], power[i] - less); });
   }
 
  private:
@@ -83,29 +102,13 @@ class Activations {
   }
 
   // Horner's rule, with the highest term first.
-  template <size_t Terms>
-  [[gnu::always_inline]] static void polynomial(const Group& x, const float (&terms)[Terms], Group& y) {
-    unrolled<kWays>([&](int i) { y[i] = B::splat(terms[0]); });
+  template <int Ways, size_t Terms>
+  [[gnu::always_inline]] static void polynomial(const Floats (&x)[Ways], const float (&terms)[Terms],
+                                                Floats (&y)[Ways]) {
+    unrolled<Ways>([&](int i) { y[i] = B::splat(terms[0]); });
     unrolled<Terms - 1>([&](int term) {
-      unrolled<kWays>([&](int i) { y[i] = Isa::multiply_add(y[i], x[i], B::splat(terms[term + 1])); });
+      unrolled<Ways>([&](int i) { y[i] = Isa::multiply_add(y[i], x[i], B::splat(terms[term + 1])); });
     });
-  }
-
-  // Replaces each x, which is not above 0, by exp(x) - less. Where exp(x) is no normal float, it counts as 0.
-  [[gnu::always_inline]] static void exp_less(Group& x, float less) {
-    constexpr float kShift = math::kRoundingShift + 127;  // Leaves the exponent's field in the low bits.
-    Group power;
-    Group series;
-    unrolled<kWays>([&](int i) {
-      const Floats bounded = B::larger(B::splat(-88.0F), x[i]);
-      const Floats shifted = Isa::multiply_add(bounded, B::splat(math::kLog2E), B::splat(kShift));
-      const Floats n = shifted - kShift;
-      x[i] = Isa::multiply_add(n, B::splat(-math::kLn2Low), Isa::multiply_add(n, B::splat(-math::kLn2High), bounded));
-      power[i] = reinterpret_cast<Floats>(bits(shifted) << 23);
-    });
-    // A minimax fit of (exp(r) - 1) / r.
-    polynomial(x, {1.39465838e-3F, 8.36666254e-3F, 4.16662802e-2F, 0.166665424F, 0.5F, 1.0F}, series);
-    unrolled<kWays>([&](int i) { x[i] = Isa::multiply_add(series[i] * x[i], power[i], power[i] - less); });
   }
 
   [[gnu::always_inline]] static void sigmoid(Group& x) {

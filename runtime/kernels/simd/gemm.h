@@ -66,7 +66,11 @@ class Gemms {
         batch.has_warm_weights = row > 0 && gemm.rows > 3 * kBatchRows;
         batch.start = head;
         batch.start_panel_stride = gemm.head_bytes;
-        if (!is_direct || epilogue.adds) Results::prefetch(gemm, stripe);
+        if constexpr (A == Arithmetic::kFloat) {
+          batch.wanted_offsets = stripe.output_offsets;
+        } else if (!is_direct || epilogue.adds) {
+          Results::prefetch(gemm, stripe);
+        }
         if constexpr (kIsWide) {
           wide_batch(gemm, stripe, next_stripe, batch);
         } else {
@@ -113,6 +117,9 @@ class Gemms {
           batch.weights + (is_narrow ? Narrow::bytes_of(gemm, steps) : steps * 2 * kVectorBytes);
       batch.next_weights = run == gemm.runs + gemm.run_count ? following : after;
       batch.target = run == end ? target : nullptr;
+      const bool adds_rows = gemm.epilogue->adds && !gemm.epilogue->addend_repeats;
+      const bool wants = batch.wanted_offsets != nullptr && run == end;
+      batch.wanted = wants ? (adds_rows ? gemm.addend : gemm.output) + 4 * stripe.first_column : nullptr;
       const int64_t vectors = (stripe.columns + B::kLanes - 1) / B::kLanes;
       if constexpr (kIsDepthwise) {
         Loops::depthwise(batch, sums);

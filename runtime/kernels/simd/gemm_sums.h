@@ -44,6 +44,10 @@ struct Batch {
   int64_t start_row_stride;
 
   const DirectTarget* target;  // If it is null, the sums go to memory.
+
+  // Of floats: each tile asks for its rows of this tensor, which it will write or add, as it starts. It may be null.
+  const std::byte* wanted;
+  const int64_t* wanted_offsets;
 };
 
 // `Sums` is Floats or Ints. Sums go to [panel][kBatchRows][2] vectors.
@@ -102,6 +106,13 @@ class GemmSums {
     for (; first + Rows <= batch.rows; first += Rows) {
       const std::byte* data[Rows];
       unrolled<Rows>([&](int row) { data[row] = batch.data + batch.data_offsets[first + row]; });
+      if (kIsFloat && batch.wanted != nullptr) {
+        constexpr int kLines = (Vectors * kVectorBytes + 63) / 64;
+        unrolled<Rows * kLines>([&](int i) __attribute__((always_inline)) {
+          __builtin_prefetch(batch.wanted + batch.wanted_offsets[first + i / kLines] + i % kLines * 64, 0, 2);
+          asm volatile("");  // Or GCC drops a function that only prefetches.
+        });
+      }
       Sums sums[Rows][Vectors];
       unrolled<Rows * Vectors>([&](int i) {
         const std::byte* row = batch.start + (first + i / Vectors) * batch.start_row_stride;

@@ -64,6 +64,7 @@ struct Map {
     kReciprocal,
     kAbs,
     kNeg,
+    kScale,  // By alpha.
     kSilu,   // x * Sigmoid(x)
     kHalve,  // Rounds to half precision.
   };

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "runtime/kernels/quantized.h"
-#include "runtime/kernels/simd/block.h"
+#include "runtime/kernels/simd/activations.h"
 
 // Softmax and the norms. A row is read once into a line of floats, which hold centered integers exactly.
 namespace npuc::kernels::simd {
@@ -25,6 +25,7 @@ class Rowwise {
         return softmax_by_table(op, from, to, extent, line);
       }
     }
+    if (input.width == Width::kFloat && extent.length >= kWays * B::kLanes) return softmax_of_floats(from, to, extent);
     const Codec<kAnyWidth> reader(input);
     const Codec<kAnyWidth> writer(output);
     const int64_t length = extent.length;
@@ -64,6 +65,50 @@ class Rowwise {
         writer.store(to.data, first, count, (x.low - moments.mean) * moments.factor * gamma.low + beta.low,
                      (x.high - moments.mean) * moments.factor * gamma.high + beta.high);
       });
+    }
+  }
+
+  // Long rows of floats need no line: the terms go straight to the result. A last group overlaps the one before.
+  static void softmax_of_floats(Source from, Target to, Extent extent) {
+    constexpr int64_t kGroup = kWays * B::kLanes;
+    const int64_t length = extent.length;
+    const auto places = []<int... I>(std::integer_sequence<int, I...>) {
+      return typename B::Ints{I...};
+    }(std::make_integer_sequence<int, B::kLanes>{});
+    for (int64_t row = 0; row < extent.rows; ++row, from.data += from.stride, to.data += to.stride) {
+      const auto* x = reinterpret_cast<const float*>(from.data);
+      auto* y = reinterpret_cast<float*>(to.data);
+      Floats most[kWays];
+      unrolled<kWays>([&](int i) { most[i] = B::template read<Floats>(x + length - kGroup + i * B::kLanes); });
+      for (int64_t first = 0; first + kGroup < length; first += kGroup) {
+        unrolled<kWays>(
+            [&](int i) { most[i] = B::larger(most[i], B::template read<Floats>(x + first + i * B::kLanes)); });
+      }
+      const float largest = B::across_lanes(B::larger(B::larger(most[0], most[1]), B::larger(most[2], most[3])),
+                                            B::template larger<Floats>);
+
+      double total = 0;
+      for (int64_t begin = 0; begin < length; begin += kPiece) {
+        Floats sums{};
+        for (int64_t next = begin; next < B::smaller(begin + kPiece, length); next += kGroup) {
+          const int64_t first = B::smaller(next, length - kGroup);
+          Floats terms[kWays];
+          unrolled<kWays>([&](int i) { terms[i] = B::template read<Floats>(x + first + i * B::kLanes) - largest; });
+          Activations<Isa>::exp_less(terms, 0);
+          unrolled<kWays>([&](int i) { B::write(y + first + i * B::kLanes, terms[i]); });
+          if (first != next) {
+            const auto done = static_cast<int32_t>(next - first);
+            unrolled<kWays>([&](int i) { terms[i] = places + i * B::kLanes >= done ? terms[i] : Floats{}; });
+          }
+          sums += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+        }
+        total += B::across_lanes(sums, [](Floats a, Floats b) { return a + b; });
+      }
+      const auto multiplier = static_cast<float>(1 / total);
+      const Floats last = B::template read<Floats>(y + length - B::kLanes) * multiplier;
+      for (int64_t first = 0; first + B::kLanes < length; first += B::kLanes)
+        B::write(y + first, B::template read<Floats>(y + first) * multiplier);
+      B::write(y + length - B::kLanes, last);
     }
   }
 

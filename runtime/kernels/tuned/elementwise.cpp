@@ -112,15 +112,18 @@ std::unique_ptr<Kernel> make_binary(const Request& request, const Host& host) {
                                                                      {From::kMin, To::kMin},
                                                                      {From::kPrelu, To::kPrelu}});
   const From kind = request.op.get<ops::Binary>().kind;
-  const std::optional<Tensor>& exponent = request.constants[1];
-  const bool is_square =
-      kind == From::kPow && exponent && exponent->type.elements() == 1 && exponent->to_floats()[0] == 2;
+  const std::optional<Tensor>& second = request.constants[1];
+  const bool is_square = kind == From::kPow && second && second->type.elements() == 1 && second->to_floats()[0] == 2;
   const auto* found = std::ranges::find(kKinds, is_square ? From::kMul : kind, &std::pair<From, To>::first);
   const TensorType& result = request.signature.outputs[0];
   const std::optional<Operand> a = Operand::of(request, 0);
   const std::optional<Operand> b = Operand::of(request, is_square ? 0 : 1);
   const std::optional<Format> output = format_of(result);
   if (found == kKinds.end() || !a || !b || !output) return nullptr;
+  const bool on_floats = a->format.width == Width::kFloat && !a->floats && output->width == Width::kFloat;
+  if (kind == From::kMul && on_floats && second && second->type.elements() == 1) {
+    return make_map({.kind = Map::Kind::kScale, .alpha = second->to_floats()[0]}, "binary", result.elements(), host);
+  }
   return std::make_unique<CombineKernel>(found->second, std::array{*a, *b, Operand{*output, result.shape}}, host);
 }
 
