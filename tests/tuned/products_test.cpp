@@ -14,6 +14,11 @@ using enum DataType;
 struct Products : Tuned {
   bool has_quads() const { return microkernels_->gemms[static_cast<size_t>(Arithmetic::kQuads)].multiply != nullptr; }
 
+  // Where quads are over twice as fast as pairs, Winograd's method has nothing to gain on bytes.
+  bool gains_on_bytes() const {
+    return !has_quads() || microkernels_->gemms[static_cast<size_t>(Arithmetic::kPairs)].step_cost == 1;
+  }
+
   // Symmetric per channel, asymmetric, 4-bit or 16-bit.
   TensorType weight_type(DataType data, const Shape& shape, int64_t axis) {
     if (data == kFloat32) return {kFloat32, shape};
@@ -146,7 +151,8 @@ TEST_P(Products, Winograd) {
     check(same, {tensor(kUInt8, data), filled({kInt8, {3, 3, 130, 64}, Encoding::per_tensor(kInt8, 0.01F, 0)})},
           kUInt8);
   }
-  expect_covered({"winograd2_f32", "winograd4_f32", "winograd4_q8"});
+  expect_covered({"winograd2_f32", "winograd4_f32"});
+  if (gains_on_bytes()) expect_covered({"winograd4_q8"});
   if (!has_quads()) expect_covered({"winograd2_q8"});
 }
 
@@ -164,7 +170,7 @@ TEST_P(Products, WinogradOfIntegersNeitherSaturatesNorOverflows) {
             kUInt16);
     }
   }
-  expect_covered({"winograd4_q8"});
+  if (gains_on_bytes()) expect_covered({"winograd4_q8"});
 }
 
 // No result may feel a pixel outside its own window, whatever that holds.

@@ -26,9 +26,9 @@ END = object()
 
 def to_array(value: Any, what: str, dtype: str | None = None) -> NDArray[Any]:
     """Aligned, row-major and in this machine's byte order. Lists and numbers may be given the `dtype` to take."""
-    if type(value) is np.ndarray and not dtype and value.dtype.kind in "fiub" and value.dtype.isnative:
-        if (flags := value.flags).c_contiguous and flags.aligned:
-            return value  # A decoder passes dozens of arrays for each token.
+    is_native = type(value) is np.ndarray and value.dtype.kind in "fiub" and value.dtype.isnative
+    if is_native and not dtype and value.flags.c_contiguous and value.flags.aligned:
+        return value  # A decoder passes dozens of arrays for each token.
     try:
         if is_instance(value, "torch", "Tensor"):
             value = value.numpy(force=True)
