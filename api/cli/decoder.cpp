@@ -90,7 +90,7 @@ Command decoder_command() {
   command.count("--calibration-tokens", arguments->calibration_tokens, 2,
                 "The tokens to calibrate on (2,048; with 4-bit weights, 8,192).");
   command.count("--block-size", quantize.block_size, 8, "Input channels in a block of 16a4w-block (32).");
-  add_number(command, {"--mean-bits", "BITS", "With 4-bit weights, give 8 bits to layers up to this mean (5)."},
+  add_number(command, {"--mean-bits", "BITS", "With 4-bit weights, give 8 bits to layers up to this mean (4.9)."},
              arguments->mean_bits);
   add_layer_option(command, quantize.layers);
   command.options.back().help = "Another scheme for the layers whose names match. Repeatable.";

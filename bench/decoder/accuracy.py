@@ -2,7 +2,7 @@
 
 usage: python -m bench.decoder.accuracy MODEL SCHEME...
 
-Every other topic calibrates. The figures are on 1,024 tokens of the others.
+The samples are every other topic. The figures are on their last 1,024 tokens, which do not calibrate.
 """
 
 import sys
@@ -24,12 +24,8 @@ def prose() -> list[str]:
 
 
 def main(model: str, *schemes: str) -> None:
-    from transformers import AutoTokenizer
-
-    texts = prose()
-    unseen = AutoTokenizer.from_pretrained(model).encode("\n".join(texts[1::2])[40000:50000])[:1024]
     for scheme in schemes:
-        print(npuc.decoder(model, texts[::2], held_out=[unseen], scheme=scheme, context=256, target="SM8650"))
+        print(npuc.decoder(model, prose()[::2], scheme=scheme, context=256, target="SM8650"))
 
 
 if __name__ == "__main__":

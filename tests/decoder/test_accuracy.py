@@ -1,5 +1,6 @@
 """What keeps a real checkpoint's outliers and 4-bit weights from ruining it."""
 
+import npuc
 import pytest
 import torch
 from npuc._decoder import condition, rewrite
@@ -122,3 +123,21 @@ def test_a_wide_rotation_keeps_lengths_and_the_vector_of_ones_and_spreads_a_chan
     assert torch.allclose(rotate(torch.ones(1280)), torch.ones(1280), atol=1e-4)
     matrix = rotate(torch.eye(1280))
     assert torch.allclose(matrix @ matrix.T, torch.eye(1280), atol=1e-4) and matrix.abs().max() < 0.35
+
+
+def test_a_rare_later_token_that_is_huge_does_not_take_the_range():
+    model, ids, text = with_a_sink("qwen3"), [1, *random_ids(CONTEXT - 1)], random_ids(640, seed=0)
+
+    def reached():
+        decoder = convert(model, [text], tokenizer=tiny_tokenizer(), scheme="16a16w")
+        return worst_db(float_logits(model, ids), decoder.logits(ids))
+
+    without = reached()
+    text[100] = 1
+    assert reached() > without - 6
+
+
+def test_the_host_gets_the_blocks_as_multipliers():
+    """Its fast kernels take no other blocks."""
+    decoder = convert(tiny_model("qwen2"), scheme="16a4w-block")
+    assert '"lpbq"' in npuc.load(decoder.compilations["decoder"]).to_json()

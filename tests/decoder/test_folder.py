@@ -1,6 +1,7 @@
 """The folder for a device, in Qualcomm's simulator."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import wave
 from pathlib import Path
 
 import npuc
+import onnxruntime
 import pytest
 
 from tests.decoder.tiny import CONTEXT, convert, random_audio, random_ids, tiny_model, tiny_tokenizer, worst_db
@@ -47,6 +49,27 @@ def test_blocks_run_on_integers(written):
 def test_the_python_driver_needs_nothing_of_npuc(written):
     prompt = "w5 " * (CONTEXT - 3)
     assert driver_output(written[1], prompt) == npuc.load(written[1]).generate(prompt) != ""
+
+
+@pytest.mark.skipif("ONNXRUNTIME_INCLUDE" not in os.environ, reason="the wheel has no headers; name their folder")
+def test_the_cpp_driver_gives_the_same_tokens(written, converted, tmp_path):
+    import onnxruntime_qnn as qnn
+
+    libraries = Path(onnxruntime.__file__).parent / "capi"
+    (tmp_path / "libonnxruntime.so.1").symlink_to(library := next(libraries.glob("libonnxruntime.so.*")))
+    build = ["c++", "-std=c++17", "-isystem", os.environ["ONNXRUNTIME_INCLUDE"], Path(written[1], "run_decoder.cpp")]
+    subprocess.run([*build, library, f"-Wl,-rpath,{tmp_path}:{libraries}", "-o", "run"], cwd=tmp_path, check=True)
+
+    def tokens_from(folder, *prompt):
+        words = ["./run", folder, qnn.get_library_path(), qnn.get_qnn_htp_path(), "4", *map(str, prompt)]
+        printed = subprocess.run(words, cwd=tmp_path, check=True, capture_output=True, text=True, timeout=300).stdout
+        return [int(word) for line in printed.splitlines() if line[:1].isdigit() for word in line.split()]
+
+    ids, audio = random_ids(11), random_audio(9000)
+    assert tokens_from(written[1], *ids) == npuc.load(written[1]).generate(ids, 4) != []
+    audio.tofile(tmp_path / "audio.raw")
+    whisper = npuc.load(converted("whisper")[1].save_for_device(tmp_path / "asr", check=False))
+    assert whisper.decode(tokens_from("asr", "audio.raw")) == whisper.generate(audio, 4) != ""
 
 
 def test_a_changed_file_is_refused(written, tmp_path):

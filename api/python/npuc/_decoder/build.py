@@ -36,7 +36,8 @@ from npuc._progress import ProgressLine
 
 DEFAULT_CONTEXT = 512
 DEFAULT_PREFILL = 32
-MEAN_BITS = 5.0  # Of the weights in a 4-bit scheme, with their blocks' multipliers and the layers that keep 8.
+WHISPER_PROMPT = 4
+MEAN_BITS = 4.9  # Of the weights in a 4-bit scheme, with their blocks' multipliers and the layers that keep 8.
 SURVEY_TOKENS = 512
 SENSITIVITY_TOKENS = 1024
 
@@ -65,9 +66,13 @@ class Build:
         self.checkpoint, self.request, self.line = checkpoint, request, line
         longest = checkpoint.longest_context
         self.context = request.context or min(DEFAULT_CONTEXT, longest)
-        self.prefill = request.prefill or min(4 if checkpoint.is_whisper else DEFAULT_PREFILL, self.context)
+        self.prefill = request.prefill or min(
+            WHISPER_PROMPT if checkpoint.is_whisper else DEFAULT_PREFILL, self.context
+        )
         if self.context > longest:
             raise UsageError(f"{option('context')} is {self.context}, and {checkpoint.name!r} has {longest} positions")
+        if checkpoint.is_whisper and self.context <= WHISPER_PROMPT:
+            raise UsageError(f"{option('context')} must be over {WHISPER_PROMPT}, the tokens of Whisper's prompt")
         if self.prefill > self.context:
             raise UsageError(f"{option('prefill')} is {self.prefill}, which is over the context of {self.context}")
 

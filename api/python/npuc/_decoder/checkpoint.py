@@ -149,6 +149,8 @@ def download(name: str, tokenizer: Any) -> Checkpoint:
 @contextmanager
 def opened(model: Any, tokenizer: Any) -> Iterator[Checkpoint]:
     """A caller's own model is left as it was."""
+    if tokenizer is not None and not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise UsageError(f"tokenizer takes a transformers tokenizer, not {type(tokenizer).__name__}")
     if is_path(model):
         yield download(path_text(model), tokenizer)
         return

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from npuc._decoder.evaluate import Batch, Run, Values, scores_of
+from npuc._decoder.evaluate import Batch, Run, Values, scores_of, usual_most
 from npuc._decoder.graph import TOKENS, Graph, Node, constant
 from npuc._decoder.rewrite import change_outputs, rotate_streams, select_outputs
 
@@ -36,7 +36,7 @@ class Survey:
 def sizes_of(values: Values) -> Sizes:
     sizes = [each.square().mean(-1).sqrt() for each in values]
     first, later = torch.cat([each[:, 0] for each in sizes]), torch.cat([each[:, 1:].flatten() for each in sizes])
-    return Sizes(float(first.min()), float(first.max()), float(later.max() if len(later) else first.max()))
+    return Sizes(float(first.min()), float(first.max()), usual_most(later if len(later) else first))
 
 
 def later_rows(values: Values) -> Tensor:

@@ -33,6 +33,15 @@ def scores_of(queries: Tensor, keys: Tensor) -> Tensor:
     return queries.unflatten(1, (keys.shape[1], -1)) @ keys.transpose(2, 3)[:, :, None]
 
 
+def usual_most(sizes: Tensor) -> float:
+    """The largest of some tokens' sizes, unless a rare one is far past the rest.
+
+    Now and then a later token becomes as huge as a first one. It must saturate rather than take all the steps.
+    """
+    common = sizes.kthvalue(max(1, int(0.995 * len(sizes)))).values
+    return float(sizes[sizes <= 8 * common].max() if common > 0 else sizes.max())
+
+
 def apply(node: Node, inputs: Sequence[Tensor], weight: Tensor | None, bias: Tensor | None) -> Tensor:
     x, given = inputs[0], node.attributes
     match node.op, weight:

@@ -11,10 +11,9 @@ from onnx import TensorProto
 from npuc._decoder.graph import HEADS_FIRST, Graph, Node
 from npuc._decoder.parts import Part
 from npuc._decoder.qdq import MIDDLE, UNIT, Builder, Encoding, Value
-from npuc._decoder.quantize import Quantized
+from npuc._decoder.quantize import HEADROOM, Quantized
 from npuc._decoder.rounding import Rounded
 
-HEADROOM = 2  # New text may exceed the samples' peaks. Of 16 bits, one can be spared for that.
 HIDDEN_BY = 16  # A masked score is at least this far under the others.
 SWAP_LAST = (0, 1, 3, 2)
 ELEMENTWISE = {"add": "Add", "sub": "Sub", "mul": "Mul", "neg": "Neg"}

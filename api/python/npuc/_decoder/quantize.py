@@ -9,11 +9,12 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from npuc._decoder.evaluate import Batch, Run, Values, scores_of
-from npuc._decoder.graph import VIEWS, Graph, Node
+from npuc._decoder.evaluate import Batch, Run, Values, scores_of, usual_most
+from npuc._decoder.graph import TOKENS, VIEWS, Graph, Node
 from npuc._decoder.rounding import Feedback, Format, Rounded, round_to_nearest, round_with_feedback
 from npuc._errors import Error
 
+HEADROOM = 2  # New text may exceed the samples' peaks. Of 16 bits, one can be spared for that.
 DAMPING = 0.01  # The share of a typical input's energy that every input is taken to have at least.
 SHRINKAGE = 1.5  # With few tokens most correlations are chance, and are discounted by this for each input per token.
 WIDEST_RUN = 2048  # With no 4-bit weights, errors are fed back within runs of inputs, so the time stays linear.
@@ -122,6 +123,17 @@ class Quantizer:
             values = [used]
         if node.op not in VIEWS:
             self.result.peaks[node] = peak_of(node, values)
+        if node.op in ("linear", "activation", "mul", "add") and node.shape[1] == TOKENS:
+            self.saturate_rare_tokens(node)
+
+    def saturate_rare_tokens(self, node: Node) -> None:
+        """In both runs, so that no later layer is fitted to them."""
+        sizes = [each.abs().flatten(2).amax(2) for each in self.run.values[node]]
+        first, later = max(float(each[:, 0].max()) for each in sizes), torch.cat([s[:, 1:].flatten() for s in sizes])
+        if len(later) and 0 < (peak := max(first, usual_most(later))) < self.result.peaks[node] / HEADROOM:
+            self.result.peaks[node] = peak
+            for run in filter(None, (self.run, self.exact)):
+                run.values[node] = [each.clamp(-HEADROOM * peak, HEADROOM * peak) for each in run.values[node]]
 
 
 def quantize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -67,8 +68,8 @@ def windows_of(tokens: list[int], opening: list[int], length: int) -> list[Batch
 def written_by_model(checkpoint: Checkpoint, prompts: torch.Tensor, length: int) -> list[Batch]:
     settings = {"do_sample": True, "temperature": 1.0, "top_k": 200, "top_p": 1.0, "repetition_penalty": 1.0}
     settings |= {"max_new_tokens": length - prompts.shape[1], "min_new_tokens": length - prompts.shape[1]}
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
         written = checkpoint.model.generate(prompts, attention_mask=torch.ones_like(prompts), **settings)
     return [batch_of(row[None]) for row in written]
 
@@ -81,8 +82,10 @@ def extremes_of(checkpoint: Checkpoint, tokens: list[int], length: int) -> list[
     extremes = [batch_of(torch.tensor(special + spread)[:, None])]
     if tokenizer and tokenizer.chat_template:
         turns = [{"role": role, "content": tokenizer.decode(tokens[:16])} for role in ("user", "assistant", "user")]
-        chat = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-        extremes.append(batch_of(torch.tensor([tokenizer.encode(chat, add_special_tokens=False)[:length]])))
+        with suppress(Exception):  # A template is a program, and may want other roles or fields.
+            chat = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            ids = token_ids(tokenizer.encode(chat, add_special_tokens=False), "a chat", checkpoint.vocabulary)
+            extremes += windows_of(ids, [], length)[:1]
     return extremes
 
 
