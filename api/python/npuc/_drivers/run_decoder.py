@@ -78,7 +78,8 @@ class Decoder:
 
     def transcribe(self, audio: Array, most: int, language: str | None = None) -> list[int]:
         """Greedily, one window after another."""
-        given, tokens = self.manifest["audio"], []
+        given = self.manifest["audio"]
+        tokens: list[int] = []
 
         def choose(logits: Array, count: int) -> int:
             logits[given["suppressed"] + ([] if count else given["suppressed_first"])] = -np.inf
