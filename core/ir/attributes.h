@@ -12,7 +12,7 @@
 
 namespace npuc {
 
-// An op's field as the printer, the JSON and the serializer see it. An enum is its name.
+// An op's field as the printer, the JSON and the serializer see it. An enum is stored as its name.
 struct Attribute {
   using Value = std::variant<bool, int64_t, float, std::string, Ints, std::vector<float>>;
 
@@ -24,7 +24,7 @@ struct Attribute {
 
 std::string to_string(const Attribute::Value& value);
 
-// What an op's fields() calls with each of its fields. The names are part of the context format.
+// The visitor that an op's fields() calls with each of its fields. The names are part of the context binary's format.
 class Fields {
  public:
   // Appends each field to the list.

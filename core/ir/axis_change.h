@@ -31,7 +31,7 @@ class AxisChange {
     return result;
   }
 
-  // The encoding's axis follows.
+  // The type after the change. A per-axis encoding's axis moves with the others.
   TensorType apply(const TensorType& type) const;
 
   bool operator==(const AxisChange&) const = default;

@@ -8,7 +8,7 @@ namespace npuc {
 
 void set_cpu_layers(Graph& graph, const Sources& layers);
 
-// Pins their nodes, and the views between those. Tells whether any was not pinned yet.
+// Pins those layers' nodes to the CPU, and the views between them. Tells whether any was not pinned yet.
 bool pin_cpu_layers(Graph& graph);
 
 }  // namespace npuc

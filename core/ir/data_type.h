@@ -12,7 +12,7 @@ namespace npuc {
 // How an element is stored. A 4-bit value takes a byte, and its encoding has the width.
 enum class DataType : uint8_t {
   kFloat32,
-  kFloat16,  // For edges and Casts only: arithmetic is in float32.
+  kFloat16,  // Only for a graph's inputs and outputs, and for Casts: arithmetic is in float32.
   kFloat64,
   kInt8,
   kUInt8,

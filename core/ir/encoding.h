@@ -30,7 +30,7 @@ struct Encoding {
   std::vector<int32_t> zero_point;  // As many as scales.
   std::optional<int64_t> axis;
   int64_t block_size = 0;
-  std::optional<BlockExpansion> expansion;  // `scale` still holds the products.
+  std::optional<BlockExpansion> expansion;  // Set for LPBQ. `scale` still holds each block's full scale.
 
   static Encoding per_tensor(DataType dtype, float scale, int32_t zero_point);
   static Encoding per_axis(DataType dtype, std::vector<float> scale, int64_t axis);  // With zero points of 0.
@@ -49,7 +49,7 @@ struct Encoding {
   // Whether quantizing a dequantized value gives it back, and keeps order: the scales are positive and ordinary.
   bool round_trips() const;
 
-  // Whether an op that only moves elements can keep it, and change no value.
+  // Whether an op that only moves elements can keep this encoding, and change no value.
   bool is_movable() const { return is_per_tensor() && round_trips(); }
 
   // ONNX's QuantizeLinear and DequantizeLinear with the scale of that index. NaN is stored as the least value.

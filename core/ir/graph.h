@@ -94,7 +94,7 @@ class Graph {
     return found != nullptr && found->op.is<T>() ? found : nullptr;
   }
 
-  // In no particular order. Being an output is no use.
+  // The node inputs that read the value, in no particular order. A graph output does not count as a use.
   std::span<const Use> uses(ValueId id) const { return value(id).uses; }
   bool is_input(ValueId id) const { return value(id).is_input; }
   bool is_output(ValueId id) const { return value(id).output_ports > 0; }
@@ -123,7 +123,7 @@ class Graph {
   void set_input(Use use, ValueId new_value);
   void replace_uses(ValueId old_value, ValueId new_value);  // Output ports too.
 
-  // These two may change the type that the caller sees.
+  // These two may change the type of a graph output or input.
   void set_output(size_t port, ValueId new_value);
   ValueId replace_input(size_t port, TensorType type);  // The caller must redirect the uses of the old value.
 

@@ -9,7 +9,7 @@ namespace npuc {
 // of the same name stays that input.
 void name_values(Graph& graph);
 
-// The part of that which adds nodes: a copy for each output that is an input, a constant or another output.
+// The step of name_values() that adds nodes: a copy for each output that is an input, a constant or another output.
 void give_outputs_their_own_values(Graph& graph);
 
 }  // namespace npuc

@@ -6,7 +6,8 @@
 #include "core/ir/graph.h"
 #include "core/ir/state.h"
 
-// What the pass list makes. The context binary, the legal ONNX and the device file are its three serializations.
+// The Program, which is the compiler's result. The context binary, the legal ONNX and the device file are its three
+// serializations.
 namespace npuc {
 
 enum class Device : uint8_t { kNpu, kCpu };
@@ -30,7 +31,7 @@ struct LoweredGraph {
   std::vector<Partition> partitions;
 };
 
-// One set of input shapes. Both forms give the same bits, and have the same nodes on the CPU.
+// The graphs for one set of input shapes. Both give the same bits, and have the same nodes on the CPU.
 struct Entry {
   LoweredGraph host;
   Graph shipped;  // Channels first, as ONNX has it. A context binary does not hold it.

@@ -13,7 +13,7 @@ struct Sample {
   std::string origin;          // For messages: "'data.npz', sample 3".
   size_t graph = 0;            // Which of a program's entries it fits.
   int64_t index = 0;           // Its position in the data.
-  // The inputs whose values are those that the run before gave. None where a stream starts.
+  // The indices of the inputs that take their values from the previous run. Empty where a stream starts.
   std::vector<size_t> fed_back;
 };
 

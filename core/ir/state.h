@@ -21,11 +21,11 @@ struct StatePorts {
   size_t input;
 };
 
-// ONNX has no word for state, so a graph keeps it in its metadata. Pairs that a cut has broken are left out.
+// ONNX has no notion of state, so a graph keeps the pairs in its metadata. Pairs that a cut has broken are left out.
 std::vector<StatePair> state_of(const Graph& graph);
 void set_state(Graph& graph, const std::vector<StatePair>& state);
 
-// The given pairs, and those of `stored` whose inputs they leave alone.
+// The given pairs, and those of `stored` whose input no given pair feeds.
 std::vector<StatePair> merged_state(std::vector<StatePair> given, const std::vector<StatePair>& stored);
 
 // Fails on a name that is unknown, on an input that is fed twice, and on types that differ.

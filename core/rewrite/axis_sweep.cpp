@@ -58,7 +58,8 @@ class CutBuilder {
  private:
   using Vertices = std::vector<MinCut::Vertex>;
 
-  // The cut leaves the fewest vertices on the source's side, so that side is the one not preferred.
+  // MinCut puts as few vertices as it can on the source's side, so the source stands for the form that is not
+  // preferred.
   MinCut::Vertex original() const { return options_.prefer_changed ? MinCut::kSource : MinCut::kSink; }
   MinCut::Vertex changed() const { return options_.prefer_changed ? MinCut::kSink : MinCut::kSource; }
 
@@ -80,7 +81,8 @@ class CutBuilder {
     add_edge(writer, unwanted, cost);
   }
 
-  // A view of the sweep's own kind merges with one more, so it takes either form.
+  // Whether the node is a view of the kind that the sweep adds. It merges with an added one, so it takes either form at
+  // no cost.
   bool merges(const Node& node) const {
     return is_pure_view(graph_, node) && node.op.is<ops::Transpose>() == change_.is_permutation();
   }
@@ -110,7 +112,7 @@ class CutBuilder {
     } else if (is_view_of(graph_, *producer, change_, true)) {
       pay_if_original_form_is_missing(changed(), readers, cost);
     } else {
-      // Behind another view, each form that is read costs one.
+      // If the producer is itself a view that merges, each form that is read costs one view.
       const MinCut::Vertex writer = vertices_[index_of(producer->id)];
       pay_if_changed_form_is_missing(writer, readers, cost);
       pay_if_original_form_is_missing(merges(*producer) ? changed() : writer, readers, cost);

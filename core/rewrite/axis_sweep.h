@@ -29,8 +29,8 @@ std::vector<NodeId> choose_nodes_to_change(const Graph& graph, const AxisChange&
 // Gives those nodes the changed form, between views. view_passes() then cancels the views.
 void change_nodes(Graph& graph, const AxisChange& change, const std::vector<NodeId>& nodes);
 
-// What the sweep minimizes: far more for each view than for its bytes, and next to nothing for a Transpose that moves
-// no data.
+// The cost that the sweep minimizes. A view costs far more for being there than for its bytes, and a Transpose that
+// moves no data costs next to nothing.
 int64_t view_cost(const TensorType& input, const AxisChange& change);
 
 }  // namespace npuc

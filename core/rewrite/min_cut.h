@@ -18,7 +18,8 @@ class MinCut {
   // The cut costs this much more if `from` is on the source's side and `to` is not.
   void add_edge(Vertex from, Vertex to, int64_t cost);
 
-  // For each vertex, whether it is on the source's side. Of the cheapest cuts, the one with the fewest there.
+  // For each vertex, whether it is on the source's side. Of the cheapest cuts, it picks the one with the fewest
+  // vertices on that side.
   std::vector<bool> solve();
 
  private:

@@ -21,7 +21,7 @@ struct Pass {
     kOptionalRepair,  // May change values, and may be disabled.
   };
 
-  std::string_view name;                     // Users give it to --disable-pass, so it stays.
+  std::string_view name;                     // Users give it to --disable-pass, so it must not change.
   std::function<bool(Graph&, Report&)> run;  // Tells whether the graph changed.
   Role role = Role::kOptional;
 
@@ -49,8 +49,8 @@ class PassRunner {
   bool run(const Pass& pass, Graph& graph);
   void run_once(std::span<const Pass> passes, Graph& graph);
 
-  // Goes round until nothing changes. Only what is still declined at the end is reported, and it takes the place of
-  // what the same passes declined before.
+  // Repeats the passes until nothing changes. Only rewrites that are still declined at the end are reported, and they
+  // replace what the same passes declined before.
   void settle(std::span<const Pass> passes, Graph& graph);
 
  private:

@@ -104,7 +104,7 @@ std::vector<ValueId> Patch::create(Graph& graph) {
   for (size_t i = 0; i < values_.size(); ++i) {
     if (!values_[i].is_constant) continue;
     Tensor& tensor = values_[i].tensor;
-    tensor.data = deduplicated(tensor.data);  // The graphs of several shapes are rewritten alike.
+    tensor.data = deduplicated(tensor.data);  // Graphs for different input shapes make equal constants, and share them.
     ids[i] = graph.add_constant(std::move(tensor), std::move(values_[i].name));
   }
   for (NewNode& node : nodes_) {

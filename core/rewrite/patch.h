@@ -14,7 +14,7 @@ namespace npuc {
 // and may be mixed with them freely.
 class Patch {
  public:
-  // New nodes get the sources of the anchor. If that is pinned to the CPU, so are those of its op.
+  // New nodes get the sources of the anchor. If the anchor is pinned to the CPU, so are new nodes of the same op.
   Patch(const Graph& graph, const Node& anchor) : graph_(&graph), anchor_(anchor.id), sources_(anchor.sources) {}
 
   // Adds the sources of a node whose work the new ones take over.
@@ -48,7 +48,7 @@ class Patch {
   // Replaces the node's outputs by those of a new one with the same encodings.
   Patch& rebuild(const Node& node, Op op, std::vector<ValueId> inputs);
 
-  // Says that the new value also holds this one, though nothing is redirected.
+  // Gives the new value the old one's origins too, without redirecting any reader.
   Patch& inherit(ValueId new_value, ValueId old_value);
 
   const Sources& sources() const { return sources_; }

@@ -10,7 +10,8 @@ namespace {
 
 enum class Direction : uint8_t { kForward, kBackward };
 
-// A tensor that many Q/DQ pairs or copies led to has all their names. Looking only at the first few keeps that linear.
+// A tensor that many Q/DQ pairs or copies led to has all their names. Looking only at the first few keeps the time
+// linear.
 constexpr size_t kFewOrigins = 16;
 
 bool has_a_named_view(const Graph& graph, ValueId value, const Op& like) {
@@ -53,7 +54,7 @@ void trace(Graph& graph, const Node& node, Direction direction, size_t first_val
 
 void copy_origins(Graph& graph, ValueId from, ValueId to) {
   if (from == to) return;
-  // A repeat further on does no harm.
+  // Only the first few origins are checked for a duplicate, since a later one does no harm.
   for (const Origin& origin : graph.origins(from)) {
     const std::vector<Origin>& known = graph.origins(to);
     bool is_known = false;

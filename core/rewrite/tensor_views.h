@@ -4,7 +4,7 @@
 
 #include "core/ir/tensor.h"
 
-// Constants on other axes, with their stored values and encodings intact.
+// Reshapes and transposes constants, with their stored values and encodings intact.
 namespace npuc {
 
 Tensor transposed(const Tensor& tensor, const Ints& permutation);

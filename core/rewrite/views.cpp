@@ -26,7 +26,7 @@ RewriteResult merge_views(const Graph& graph, const Node& node) {
   if (const auto* second = node.op.get_if<ops::Transpose>()) {
     merged = patch.transpose(merged, permuted(first->op.get<ops::Transpose>().permutation, second->permutation));
   } else {
-    // Whether a plain copy goes is for remove-copies to say.
+    // A Reshape that changes nothing is left for remove-copies to decide on.
     const Shape& middle = graph.shape(node.input());
     if (middle == graph.shape(merged) || middle == graph.shape(node.output())) return kNoMatch;
     merged = patch.reshape(merged, graph.shape(node.output()));
@@ -46,7 +46,7 @@ RewriteResult merge_duplicates(const Graph& graph, const Node& node) {
     const Node& other = graph.node(use.node);
     if (other.id == node.id || other.op.name() != op.name()) continue;
     if (graph.type(other.output()) != graph.type(node.output()) || other.op != op) continue;
-    // The older one stays, so that many duplicates do not hand their readers along.
+    // The older node stays, so that with many duplicates the readers are not moved again and again.
     const auto [kept, dropped] = std::minmax(node.id, other.id);
     return Patch(graph, node).replace(graph.node(dropped).output(), graph.node(kept).output());
   }

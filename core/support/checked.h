@@ -4,7 +4,7 @@
 
 #include "core/support/error.h"
 
-// Arithmetic on sizes that come from a file.
+// Overflow-checked arithmetic, for sizes that come from a file.
 namespace npuc {
 
 inline int64_t checked_add(int64_t a, int64_t b) {

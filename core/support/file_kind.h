@@ -12,7 +12,7 @@ enum class FileKind : uint8_t {
   kContext,
   kOtherModel,
   kArrays,   // NumPy's.
-  kStandIn,  // What a download leaves in place of the file.
+  kStandIn,  // A Git LFS pointer, web page or archive that a download left in place of the file.
 };
 
 // A file that people pass by mistake.

@@ -29,7 +29,7 @@ class OpenFile {
   std::timespec written_{};
 };
 
-// The same, mapped, for a short look: it changes if the file is written. A pipe is read into memory.
+// Maps the whole file, for brief use: the bytes change if the file is written. A pipe is read into memory.
 Buffer map_file(const std::string& path);
 
 // The path itself, or if it is a pipe, that of a copy which can be read many times and lasts as long as the process.

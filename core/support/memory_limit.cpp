@@ -12,7 +12,7 @@
 namespace npuc {
 namespace {
 
-// A container that passes its limit is killed without a word, however much the machine has.
+// The machine's memory, or the cgroup's limit if that is lower. A container that passes its limit is killed silently.
 int64_t machine_bytes() {
   static const int64_t kBytes = [] {
     int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);

@@ -12,7 +12,8 @@ namespace npuc {
 void OutputFiles::try_out(std::vector<std::string> inputs, const std::vector<std::string>& outputs) {
   OutputFiles files(std::move(inputs));
   for (const std::string& path : outputs) {
-    std::error_code error;  // Opening a pipe would wait for its reader, and closing it would end that reader.
+    // Pipes are skipped: opening one would wait for its reader, and closing it would end that reader.
+    std::error_code error;
     if (!path.empty() && !std::filesystem::is_fifo(path, error)) files.open(path);
   }
 }
@@ -27,7 +28,7 @@ AtomicFile& OutputFiles::open(const std::string& path) {
   return files_.emplace_back(path);
 }
 
-// All that can fail for want of room comes before the first file is replaced.
+// Every step that can fail on a full disk comes before the first file is replaced.
 void OutputFiles::commit() {
   for (AtomicFile& file : files_) file.prepare();
   for (AtomicFile& file : files_) file.commit();

@@ -14,7 +14,7 @@ class OutputFiles {
  public:
   explicit OutputFiles(std::vector<std::string> inputs) : inputs_(std::move(inputs)) {}
 
-  // Refuses now what open() would refuse after long work. Empty paths are skipped.
+  // Fails early on any path that open() would refuse, so that long work is not wasted. Empty paths are skipped.
   static void try_out(std::vector<std::string> inputs, const std::vector<std::string>& outputs);
 
   AtomicFile& open(const std::string& path);

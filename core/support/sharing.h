@@ -8,11 +8,11 @@
 
 #include "core/support/buffer.h"
 
-// One copy, in the whole process, of large things that are made from the same bytes: the weights of graphs of several
-// shapes, or of the steps of an LSTM. Nothing is kept longer than its last holder.
+// Keeps one copy, in the whole process, of large things that are made from the same bytes: the weights of graphs of
+// several shapes, or of the steps of an LSTM. Nothing is kept longer than its last holder.
 namespace npuc {
 
-// Stands for all that a thing is made from.
+// A hash of everything that a shared object is made from.
 class ContentKey {
  public:
   ContentKey& add(std::span<const std::byte> bytes);

@@ -46,7 +46,7 @@ std::string literal(std::string_view text) {
   return '"' + printable(escaped) + '"';
 }
 
-// A value that starts with a dash would be read as a flag.
+// Joins with "=" if the value starts with a dash, which would otherwise be read as a flag.
 std::string flag_with(std::string_view keyword, std::string_view value) {
   return option(keyword) + (value.starts_with('-') ? "=" : " ") + shell_quote(value);
 }
@@ -72,7 +72,8 @@ void use_flags() { uses_flags() = true; }
 
 std::string option(std::string_view keyword) {
   if (uses_flags()) return "--" + dashed(keyword);
-  return keyword == "calibration" ? "calibration data" : std::string(keyword);  // It is an argument, and no keyword.
+  // In the API, the calibration data is a positional argument and has no keyword.
+  return keyword == "calibration" ? "calibration data" : std::string(keyword);
 }
 
 std::string on(std::string_view keyword) { return option(keyword) + (uses_flags() ? "" : "=True"); }

@@ -19,7 +19,7 @@ struct Bounds {
   bool is_unbounded() const { return *this == Bounds{}; }
   float apply(float x) const { return std::min(std::max(x, min), max); }
 
-  // The bounds that do these and then the next.
+  // The bounds that equal applying these and then `next`.
   Bounds then(const Bounds& next) const { return {next.apply(apply(-kInfinity)), next.apply(apply(kInfinity))}; }
 
   void check() const { require(min >= -kInfinity && max <= kInfinity, "a bound is NaN"); }

@@ -4,7 +4,7 @@
 
 #include "core/ir/op.h"
 
-// What the ops' infer() functions share. Each fails with what was found and what was expected.
+// Checks that the ops' infer() functions share. Each fails with what was found and what was expected.
 namespace npuc::ops {
 
 void expect_count(Operands operands, size_t least, size_t most);

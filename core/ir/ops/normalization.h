@@ -2,7 +2,7 @@
 
 #include "core/ir/op.h"
 
-// All on float32.
+// Normalization ops, all on float32.
 namespace npuc::ops {
 
 // Data, then scale, bias, mean and variance, each of shape [C].

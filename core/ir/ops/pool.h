@@ -22,7 +22,7 @@ struct Pool {
   Indices indices = Indices::kNone;  // A second output of int64 offsets into the channels-first input, in either form.
   bool channels_last = false;
 
-  // With as much end padding as gives the same windows over an input of these spatial sizes.
+  // The window with enough end padding to give the same result without ceil_mode, on an input of these spatial sizes.
   Window window_without_ceil_mode(const Shape& input) const;
 
   void fields(Fields& field);

@@ -116,7 +116,7 @@ Types Softmax::infer(Operands operands) const {
   return {expect_numbers_along(operands, axis)};
 }
 
-// HTP has it only over the last axis, so one that is there stays there.
+// HTP has Softmax only over the last axis, so a change that would move it off that axis is refused.
 std::optional<Softmax> Softmax::follow(const AxisChange& change, Operands /*unused*/) const {
   if (axis == change.old_rank() - 1 && !change.keeps_last_axis()) return std::nullopt;
   return with_axis_changed(*this, change);

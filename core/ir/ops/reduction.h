@@ -26,7 +26,7 @@ struct ArgReduce {
 
   int64_t axis = 0;
   bool largest = true;
-  bool last_index = false;  // Which of several equal elements.
+  bool last_index = false;  // Picks the last of several equal elements, rather than the first.
   DataType index_type = DataType::kInt64;
 
   void fields(Fields& field);

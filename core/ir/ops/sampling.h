@@ -8,8 +8,8 @@ namespace npuc::ops {
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 std::span<const std::string_view> enum_names(Interpolation);
 
-// Each list has an entry for each axis of the tensor, in its own order, so one kernel serves both layouts; the flag
-// only says which axis HTP takes for the channels. Nearest takes any type, and the others float32.
+// Each list has an entry for each axis of the tensor, in its own order, so one kernel serves both layouts;
+// `channels_last` only says which axis HTP takes for the channels. Nearest takes any type, and the others float32.
 struct Resize {
   enum class Coordinates : uint8_t {
     kHalfPixel,
@@ -36,7 +36,7 @@ struct Resize {
   float extrapolation_value = 0;
   bool channels_last = false;
 
-  // With the lists rearranged.
+  // The same Resize with its per-axis lists rearranged by the change.
   Resize rearranged(const AxisChange& change) const;
 
   void fields(Fields& field);
