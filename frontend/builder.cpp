@@ -26,7 +26,8 @@ int64_t total_bytes(const Types& types) {
   return bytes;
 }
 
-// The kernels have no channels-first form, and an STFT's work is out of proportion to its size.
+// Whether the op can be folded. The kernels have no channels-first form, and an STFT's work is out of proportion to its
+// size.
 bool can_evaluate(const Op& op) { return !op.is_layout_bound() && !op.is<ops::Stft>(); }
 
 }  // namespace

@@ -12,8 +12,8 @@ namespace npuc::frontend {
 
 using Values = std::vector<ValueId>;
 
-// Adds the nodes of one source node after another. An op on plain constants gives a constant, unless that would be
-// huge. Every value that goes in or comes out is plain, but for what quantize() gives.
+// Adds the IR nodes for one ONNX node after another. An op on plain (unencoded) constants is folded to a constant,
+// unless that would be huge. Every value that goes in or comes out is plain, except what quantize() gives.
 class Builder {
  public:
   using Kind = ops::Binary::Kind;
@@ -32,7 +32,7 @@ class Builder {
   Values add_all(const Op& op, Values inputs);
 
   ValueId constant(Tensor tensor);
-  ValueId weight(Tensor tensor);  // A constant from the file, which earns room to fold others.
+  ValueId weight(Tensor tensor);  // A constant from the file. Its size adds to the budget for folding.
   ValueId scalar(double value, DataType dtype = DataType::kFloat32);
   ValueId integer(int64_t value) { return constant(Tensor::of<int64_t>({}, {value})); }
   ValueId filled(const Shape& shape, double value, DataType dtype = DataType::kFloat32);
@@ -40,7 +40,7 @@ class Builder {
   // Whether only constants lead to the value, folded or not.
   bool is_static(ValueId x) const { return index_of(x) < is_static_.size() && is_static_[index_of(x)]; }
 
-  // What such a value holds, computed through Q/DQ. Fails if that is huge.
+  // The contents of a static value, computed through Q/DQ. Fails if they are huge.
   std::optional<Tensor> value_of(ValueId x);
 
   // Quantization
@@ -68,7 +68,7 @@ class Builder {
   // 0, 1, 2... as int64, along one axis of a tensor of this rank.
   ValueId positions(int64_t count, int64_t axis = 0, int64_t rank = 1);
 
-  // Fails unless a constant of this size, which the file only describes, may be made.
+  // Charges a constant that the importer must generate to the budget for folding. Fails if it is too large.
   void reserve(const TensorType& type);
 
  private:

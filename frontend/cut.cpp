@@ -89,7 +89,8 @@ const ValueInfo* find_info(const std::vector<ValueInfo>& infos, const std::strin
   return found != infos.end() ? &*found : nullptr;
 }
 
-// Shapes read from the selected part, which the rest cannot see, become initializers of the rest.
+// The results of ops that read only a tensor's shape. They become initializers of the rest of the model, which cannot
+// see the selected part's tensors.
 std::vector<StoredTensor> known_shapes(const OnnxGraph& graph, const ImportOptions& options, Translator& surveyed) {
   std::vector<StoredTensor> shapes;
   for (const OnnxNode& node : graph.nodes) {
@@ -218,7 +219,8 @@ Model rest_of(const Model& model, const ImportOptions& options) {
   for (const OnnxNode* node : schedule(graph, wanted, given)) {
     for_each_read(*node, [&](const std::string& name) { read.insert(name); });
     for (std::string& output : rest.graph.nodes.emplace_back(*node).outputs) {
-      if (given.contains(output)) output = spare_names.make(output);  // One of its results comes across the cut.
+      // This output is already an input of the rest, so the node's copy gets a spare name.
+      if (given.contains(output)) output = spare_names.make(output);
     }
   }
 

@@ -4,7 +4,7 @@
 #include "frontend/input_shapes.h"
 #include "frontend/translator.h"
 
-// The part of a model that --from and --to select, and what they leave.
+// Cuts a model into the part that --from and --to select, and the rest.
 namespace npuc::frontend {
 
 // Fails if --from or --to names no tensor of the model.

@@ -83,12 +83,12 @@ class Import {
     Graph graph = build({});
     compare_with_declared_shapes(graph);
     if (!is_cut()) return graph;
-    // A part that reads only the shape of an input does not need to be given that input.
+    // Drops inputs whose values nothing reads, such as one of which the selected part reads only the shape.
     NameSet unread;
     for (const ValueInfo& input : inputs_) {
       const auto port = std::find_if(graph.inputs().begin(), graph.inputs().end(),
                                      [&](const Port& candidate) { return candidate.name == input.name; });
-      if (port == graph.inputs().end()) continue;  // It was given a value.
+      if (port == graph.inputs().end()) continue;  // An option made this input a constant.
       if (graph.uses(port->value).empty() && !graph.is_output(port->value)) unread.insert(input.name);
     }
     return unread.empty() ? graph : build(unread);
@@ -106,7 +106,8 @@ class Import {
     report_.push_back({Remark::Kind::kWarning, topic, {}, std::move(message)});
   }
 
-  // Shape inference and the text of an op can disagree, and a caller may size its buffers by the file.
+  // Reports an output whose computed shape is not the declared one. ONNX's shape inference and an op's specification
+  // can disagree, and a caller may size its buffers by the file.
   void compare_with_declared_shapes(const Graph& graph) {
     std::unordered_map<std::string_view, const ValueInfo*> declared;
     for (const ValueInfo& output : model_.graph.outputs) declared[output.name] = &output;
@@ -181,7 +182,8 @@ class Import {
       }
     }
     if (open.empty()) return;
-    translator.run(nodes_);  // So that nobody looks for sizes only to learn that an op is missing.
+    // Lists unknown ops too, so that the user does not pin sizes only to learn that an op is missing.
+    translator.run(nodes_);
     const std::string unknown = list_unknown_ops(translator.obstacles());
     fail("{}{}{}", unknown, unknown.empty() ? "" : "\nAlso, ", shapes_.explain_open(open));
   }

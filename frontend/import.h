@@ -33,13 +33,14 @@ class OnnxModel {
   // A model from memory cannot have external data.
   static OnnxModel parse(Buffer bytes);
 
-  // Literal: QuantizeLinear and DequantizeLinear become Converts, and only constants and shape arithmetic are folded.
-  // Refuses a tensor that is larger than max_memory allows.
+  // Imports node for node: QuantizeLinear and DequantizeLinear become Converts, and only constants and shape arithmetic
+  // are folded. Refuses a tensor that is larger than max_memory allows.
   Graph import(const ImportOptions& options, Report& report) const;
 
-  // For a model that was made from another under these options, and so no longer has the inputs that they fixed.
+  // The options without values for inputs that this model lacks. A model that was made from another under these options
+  // no longer has the inputs that they fixed.
   ImportOptions without_spent_values(ImportOptions options) const;
-  // Of the main graph, whether or not an import keeps them.
+  // The tensor names of the main graph, whether or not an import keeps them.
   std::vector<std::string> tensor_names() const;
 
   // As the file declares them.
@@ -48,7 +49,7 @@ class OnnxModel {
   // The model and its external data.
   std::vector<std::string> files() const;
 
-  // As it was read.
+  // Writes the model as it was read.
   void write(OutputFiles& files, const std::string& path) const;
 
   // Writes, as ONNX, the nodes that `from` and `to` cut off.

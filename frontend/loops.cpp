@@ -54,7 +54,8 @@ Ints list_of(NodeView& node, std::string_view name, size_t length) {
 
 }  // namespace
 
-// What does not depend on the step is imported once, so that all steps share their weights.
+// Unrolls the body of a Loop or a Scan. What does not depend on the step is imported once, so that all steps share
+// their weights.
 class Translator::LoopBody {
  public:
   // The body's first `carried` outputs go to the next step, and the others are collected.
@@ -121,7 +122,7 @@ class Translator::LoopBody {
     }
     for (size_t i = 0; i < node_.outputs.size(); ++i) {
       if (node_.outputs[i].empty()) continue;
-      // The outer name is the one that the user knows.
+      // Clears the body's name for the value, so that it takes the outer name, which the user knows.
       if (!results[i].sequence && index_of(results[i].value) >= first_new_value_)
         b.graph().set_value_name(results[i].value, "");
       translator_.bind(node_.outputs[i], results[i], scope_);

@@ -14,11 +14,11 @@ namespace npuc::frontend {
 struct Binding {
   ValueId value{};                             // May be encoded, or float16.
   ElementType type = ElementType::kUndefined;  // In the model. Ops compute on a float16 or an int4 in a wider type.
-  std::optional<ValueId> plain;                // The value as ops read it, once one has.
+  std::optional<ValueId> plain;                // The value as ops read it; set by the first read.
   std::optional<Values> sequence;              // Instead of the value.
 };
 
-// A shape that would be known only at run time. A cut before the node gets around it.
+// The error for a shape that would be known only at run time. A cut before the node gets around it.
 class DataDependent : public Error {
  public:
   explicit DataDependent(const std::string& message, std::optional<ValueId> unknown = {})

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxNesting = 64;
 constexpr int64_t kMaxSteps = 2'000'000;
 
-// Ends the import, where another error only blocks what depends on its node.
+// An error that ends the whole import. Any other only blocks what depends on its node.
 class LimitPassed : public Error {
  public:
   using Error::Error;
@@ -38,7 +38,8 @@ OnnxNode with_arguments(OnnxNode node, const std::vector<OnnxAttribute>& argumen
   return node;
 }
 
-// A result has the model's type of the first operand that is held as it is: float16 stays float16, and int4 int4.
+// A result's ONNX type: that of the first operand which is computed in `dtype`. So float16 stays float16, and int4
+// stays int4.
 ElementType inherited_type(DataType dtype, const std::vector<Binding*>& inputs) {
   for (const Binding* input : inputs) {
     if (input != nullptr && input->type != ElementType::kUndefined && computed_as(input->type) == dtype) {
@@ -63,7 +64,8 @@ const OnnxFunction* Translator::find_function(const OnnxNode& node) const {
   return found != functions_.end() ? found->second : nullptr;
 }
 
-// A few functions that each call the next twice would take long to reach the limit a node at a time.
+// Counts a function's nodes after inlining, without inlining it. A few functions that each call the next twice would
+// otherwise take long to reach the limit.
 int64_t Translator::inlined_size(const OnnxFunction& function, int depth) {
   if (depth > kMaxNesting) return 0;
   if (const auto [known, is_new] = inlined_sizes_.emplace(&function, 0); !is_new) return known->second;
@@ -250,7 +252,7 @@ void Translator::run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& n
   const size_t first_new_value = builder_.graph().value_count();
   run(schedule(body, wanted), inner);
 
-  // All outputs or none, so that a cut never runs through a node.
+  // Binds all outputs or none, so that a cut never runs through a node.
   for (const std::string& name : wanted) {
     if (find(name, inner) != nullptr) continue;
     require(!obstacles_.empty(), "its body gives back the input {}, which was left out", quote(name));
@@ -259,7 +261,7 @@ void Translator::run_body(const OnnxGraph& body, Scope& inner, const OnnxNode& n
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index].empty()) continue;
     const Binding& result = *find(body.outputs[index].name, inner);
-    // The outer name is the one that the user knows.
+    // Clears the body's name for the value, so that it takes the outer name, which the user knows.
     if (!result.sequence && index_of(result.value) >= first_new_value)
       builder_.graph().set_value_name(result.value, "");
     bind(node.outputs[index], result, scope);

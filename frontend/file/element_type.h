@@ -41,7 +41,7 @@ int bits_of(ElementType type);
 std::optional<DataType> find_dtype(ElementType type);
 DataType to_dtype(ElementType type);  // Fails if there is none.
 
-// The same for a tensor that a caller passes or gets, which must have exactly its type.
+// to_dtype() for a graph's inputs and outputs, which must keep exactly their type.
 DataType to_edge_dtype(ElementType type);
 
 // The type in which ops compute on it, which is never float16.

@@ -13,7 +13,7 @@ namespace npuc::frontend {
 // that a rewrite replaces is not held twice.
 class ExternalData {
  public:
-  // An empty path is a model from memory, which may have none.
+  // The path is empty for a model from memory, which cannot have external data.
   explicit ExternalData(std::string model_path) : model_path_(std::move(model_path)) {}
 
   // Takes a TensorProto's external_data entries, and gives what reads its bytes. Refuses a location outside the model's

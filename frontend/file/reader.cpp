@@ -75,7 +75,8 @@ ValueInfo read_value_info(const onnx::ValueInfoProto& proto) {
   return info;
 }
 
-// Moves the weights out of the messages. Protobuf bounds how deep they nest, and so the recursion here.
+// Turns Protobuf messages into model.h's structs, and moves the weights out of them. Protobuf limits how deep messages
+// nest, which bounds the recursion here.
 class Reader {
  public:
   explicit Reader(const std::string& path) : external_(path) {}
@@ -143,7 +144,7 @@ class Reader {
 
   OnnxAttribute::Value read(onnx::AttributeProto& proto) {
     using Proto = onnx::AttributeProto;
-    // The oldest files give no type.
+    // The oldest files give no attribute type, so the field that is set decides.
     const auto is = [&](Proto::AttributeType type, bool is_set) {
       return proto.ref_attr_name().empty() && (proto.type() == Proto::UNDEFINED ? is_set : proto.type() == type);
     };
@@ -197,7 +198,8 @@ class Reader {
 Model read_model(Buffer bytes, const std::string& path) {
   onnx::ModelProto proto;
   if (!parse(bytes, proto) || !proto.has_graph()) refuse(bytes, path);
-  if (proto.opset_import().empty() && proto.ir_version() >= 3) refuse(bytes, path);  // They are last in a file.
+  // The opsets come last in a file, so a model without them is probably truncated.
+  if (proto.opset_import().empty() && proto.ir_version() >= 3) refuse(bytes, path);
   bytes = {};
 
   Reader reader(path);

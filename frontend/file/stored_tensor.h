@@ -23,7 +23,7 @@ struct StoredTensor {
 // Shares the bytes, unless they must be widened.
 Tensor decode(const StoredTensor& stored);
 
-// The bare elements. With 4 bits, an 8-bit tensor is packed.
+// Stores the elements without their encoding. With `bits` of 4, an 8-bit tensor is packed two to a byte.
 StoredTensor encode(std::string name, const Tensor& tensor, int bits = 0);
 
 }  // namespace npuc::frontend

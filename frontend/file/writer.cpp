@@ -34,7 +34,8 @@ void write_value_info(const ValueInfo& info, onnx::ValueInfoProto& proto) {
   }
 }
 
-// Builds the messages without the large tensors' bytes, and then puts those inside or beside them.
+// Builds the messages without the large tensors' bytes, and then puts those bytes in the model or in an external data
+// file.
 class Writer {
  public:
   explicit Writer(const Model& model) {

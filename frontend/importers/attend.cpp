@@ -102,8 +102,8 @@ Attended attend(Builder& b, ValueId queries, ValueId keys, ValueId values, Atten
   };
   if (!how.may_hide_rows) return finish(softmax_beside(b, masked, how.sink));
 
-  // Testing a run-time mask for -inf would keep the quantizer from narrowing it. So the row is found by its NaN, in the
-  // form that PyTorch exports.
+  // A fully masked row must give zeros. Testing a run-time mask for -inf would keep the quantizer from narrowing the
+  // mask, so such a row is found by its NaN, in the form that PyTorch exports.
   if (!std::ranges::all_of(how.addends, [&](ValueId addend) { return b.is_static(addend); })) {
     const ValueId weights = softmax_beside(b, masked, how.sink);
     const ValueId is_nan = b.unary(ops::Unary::Kind::kIsNan, weights);
@@ -114,7 +114,7 @@ Attended attend(Builder& b, ValueId queries, ValueId keys, ValueId values, Atten
   const std::optional<ValueId> sees = finite ? sees_a_key(b, *finite, dtype) : std::nullopt;
   if (!finite || !sees) return finish(softmax_beside(b, masked, how.sink));
 
-  // Such a row is given every key, so that no NaN arises, and its weights are then zeroed.
+  // A fully masked row is given every key, so that no NaN arises, and its weights are then zeroed.
   for (ValueId& addend : how.addends) {
     const ValueId is_finite = b.binary(Kind::kGreater, addend, kHidden);
     addend = b.select(is_finite, addend, b.scalar(0, dtype));

@@ -18,7 +18,7 @@ struct Attention {
   float cap = 0;
   Values conditions;            // A key is visible where all of these are true.
   Values addends;               // Added to the scores.
-  std::optional<ValueId> sink;  // The score of one more key, whose value is zero.
+  std::optional<ValueId> sink;  // An attention sink: the score of one more key, whose value is zero.
   bool may_hide_rows = false;   // A query that sees nothing gives zeros.
 
   // Query i stands at position offset + i, and sees so many keys before and after it. -1 is no limit.
@@ -33,7 +33,8 @@ struct Attended {
 // The operands are [batch, heads, length, size]. Consecutive query heads may share a head of keys and values.
 Attended attend(Builder& b, ValueId queries, ValueId keys, ValueId values, Attention how);
 
-// Turns pairs of the last axis of a rank-4 tensor by the angles. What lies past the pairs stays.
+// Rotary embedding (RoPE): rotates pairs of the last axis of a rank-4 tensor by the angles. Elements past the pairs are
+// unchanged.
 ValueId rotate(Builder& b, ValueId x, ValueId cosines, ValueId sines, bool interleaved);
 
 }  // namespace npuc::frontend

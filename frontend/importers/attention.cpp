@@ -1,4 +1,4 @@
-// Attention and rotary embeddings, as the ops that define them.
+// Imports Attention and RotaryEmbedding, by expanding them into the ops that define them.
 #include <cmath>
 
 #include "core/ir/ops/indexing.h"
@@ -14,7 +14,7 @@ void add_mask(NodeView& node, Builder& b, ValueId mask, int64_t keys, Attention&
   const bool is_bool = b.dtype(mask) == DataType::kBool;
   if (!is_bool) mask = b.cast(mask, b.dtype(node.input()));
   const int64_t covered = b.rank(mask) > 0 ? b.shape(mask).back() : keys;
-  if (covered < keys && node.opset() >= 24) {  // Before that, a short mask could only broadcast.
+  if (covered < keys && node.opset() >= 24) {  // Before opset 24, a short mask could only broadcast.
     Shape rest = b.shape(mask);
     rest.back() = keys - covered;
     mask = b.concat({mask, b.filled(rest, is_bool ? 0 : -ops::Bounds::kInfinity, b.dtype(mask))}, b.rank(mask) - 1);
@@ -79,7 +79,7 @@ Results import_rotary_embedding(NodeView& node, Builder& b) {
   return embed_positions(node, b, 1, node.optional_input(3), node.integer("num_heads", 0));
 }
 
-// ONNX Runtime's has the positions second, where a single one is that of the first token.
+// ONNX Runtime's RotaryEmbedding has the positions as its second input. A single position is that of the first token.
 Results import_contrib_rotary_embedding(NodeView& node, Builder& b) {
   require(node.real("scale", 1) == 1 && !node.flag("is_packed_batching"), "a scale or a packed batch is not supported");
   require(node.rank() >= 3 && node.rank(2) == 2, "its input needs rank 3 or 4, and its tables rank 2");

@@ -125,7 +125,8 @@ Results import_compress(NodeView& node, Builder& b) {
   return b.add(ops::Gather{0}, {b.reshape(node.input(), {element_count(node.shape())}), indices});
 }
 
-// The model will be refused. An input in place of the noise lets the import go on, to find what else is in the way.
+// Imports a random op as a new graph input. The model will be refused, but this lets the import go on and find any
+// other obstacles.
 Importer noise(bool is_like_input) {
   return [is_like_input](NodeView& node, Builder& b) {
     node.ignore({"mean", "scale", "low", "high", "seed"});

@@ -1,4 +1,4 @@
-// Einsum as Transposes, sums and one product for each further operand, the smallest result first.
+// Imports Einsum as Transposes, sums and one product for each further operand, the smallest result first.
 #include <algorithm>
 #include <cctype>
 #include <limits>
@@ -186,7 +186,8 @@ class Contraction {
     return b_.reshape(ordered(term, batch + rows + columns), shape);
   }
 
-  // The diagonal of two axes of size n is every (n + 1)th element of the two as one.
+  // Takes the diagonal wherever a label repeats. With two axes of size n merged into one, that is every (n + 1)th
+  // element.
   Term without_repeats(Term term) {
     for (size_t first = 0; first < term.labels.size(); ++first) {
       const char label = term.labels[first];

@@ -56,7 +56,7 @@ ValueId fold_left(Builder& b, Kind kind, const Values& operands) {
 Importer extremum(Kind kind) {
   return [kind](NodeView& node, Builder& b) -> Results {
     const Values operands = node.inputs();
-    // With a dequantized scalar this is how a quantized clamp is written for HTP.
+    // A Max or Min with a dequantized scalar becomes a Clamp, since that is how npuc writes a quantized clamp for HTP.
     if (operands.size() == 2 && b.graph().producer_if<ops::Convert>(operands[1]) != nullptr) {
       if (const std::optional<float> bound = known_bound(b, operands[1], operands[0])) {
         return b.add(ops::Clamp{kind == Kind::kMax ? ops::Bounds{.min = *bound} : ops::Bounds{.max = *bound}},
@@ -148,7 +148,7 @@ Results import_shrink(NodeView& node, Builder& b) {
   return b.cast(b.select(b.binary(Kind::kLess, x, -threshold), raised, upper), b.dtype(node.input()));
 }
 
-// Exporters write these for the logic of masks. On integers HTP has nothing like them.
+// Bitwise ops are supported on bool only, where exporters use them for masks. HTP has none for integers.
 Importer bitwise(Kind kind) {
   return [kind](NodeView& node, Builder& b) -> Results {
     require(node.type() == ElementType::kBool, "it is supported on bool only, not on {}", to_string(node.type()));
@@ -202,7 +202,7 @@ ValueId along_axis(Builder& b, ValueId vector, int64_t axis, int64_t rank) {
 }
 
 void add_elementwise_importers(Importers& table) {
-  // The IR names these as ONNX does. The few that need more are replaced below.
+  // The IR's unary and binary kinds have ONNX's names. The few that need an importer of their own are replaced below.
   for (size_t index = 0; index < enum_names(Function{}).size(); ++index) {
     const auto kind = static_cast<Function>(index);
     if (kind != Function::kGeluTanh) table[std::string(name_of(kind))] = unary(kind);

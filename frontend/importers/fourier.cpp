@@ -23,7 +23,7 @@ struct Transform {
   int64_t parts;  // 1 keeps the real part only.
   bool is_inverse;
 
-  // Exact at the quarter turns, so that parts that are zero come out so.
+  // The root of unity to this power. It is exact at the quarter turns, so that a part that should be zero is zero.
   std::complex<double> root(int64_t power) const {
     const int64_t turn = power % length;
     const std::complex<double> value =
@@ -81,7 +81,7 @@ int64_t factor_nearest_root(int64_t length) {
   return factor;
 }
 
-// A long transform is one step of Cooley and Tukey's: transforms down the columns, twiddles, and then along the rows.
+// A long transform is split by one Cooley-Tukey step: transforms down the columns, twiddles, and then along the rows.
 ValueId transformed(Builder& b, ValueId x, const Transform& transform) {
   const int64_t first = factor_nearest_root(transform.length);
   if (transform.length <= kLongestInOneProduct || first == 1) return by_one_product(b, x, transform);

@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Builder::Kind;
 
-// These ops write 0 for the default.
+// In these ops, a scale of 0 means the default.
 std::optional<float> scale_of(NodeView& node) {
   const float scale = node.real("scale", 0);
   return scale != 0 ? std::optional(scale) : std::nullopt;
@@ -25,7 +25,7 @@ class GroupQueryAttention {
     static constexpr auto kUnquantized = std::to_array<std::string_view>({"NONE"});
     node.choice("k_quant_type", kUnquantized, 0);
     node.choice("v_quant_type", kUnquantized, 0);
-    node.ignore({"kv_cache_bit_width", "qk_norm_epsilon"});  // They count only with operands that are refused.
+    node.ignore({"kv_cache_bit_width", "qk_norm_epsilon"});  // These matter only with operands that are refused.
     require(!node.flag("qk_output") && !node.flag("sliding_window_cache"),
             "qk_output and sliding_window_cache are not supported");
     require(node.rank() == 3, "its query needs rank 3");
@@ -108,7 +108,7 @@ class GroupQueryAttention {
     return b_.reshape(rows, {b_.shape(rows)[0], 1, length_, node_.shape(table)[1]});
   }
 
-  // The cache up to each sequence's past, then the new entries, then zeros.
+  // Builds the new KV cache: the old one up to each sequence's past length, then the new entries, then zeros.
   ValueId written_into(Operand cache, ValueId entries) {
     require(b_.shape(entries)[2] == length_, "it has {} queries and {} new keys", length_, b_.shape(entries)[2]);
     if (is_first_prompt_) return b_.resize_axis(entries, 2, capacity_);
@@ -126,12 +126,13 @@ class GroupQueryAttention {
   Builder& b_;
   int64_t batch_ = 0;
   int64_t length_ = 0;
-  int64_t capacity_ = 0;  // Of the cache that it gives.
+  int64_t capacity_ = 0;  // The length of the KV cache that the op outputs.
   bool is_first_prompt_ = false;
   ValueId past_{};  // How many keys each sequence had before.
 };
 
-// A length for each sequence, or 0 for each key that is hidden: from all queries, or from each.
+// Turns a key padding mask into a condition. The mask holds a length for each sequence, or a 0 for each hidden key,
+// either for all queries or for each.
 ValueId is_unpadded(Builder& b, ValueId mask, int64_t batch, int64_t keys) {
   const Shape shape = b.shape(mask);
   if (shape == Shape{batch}) {
@@ -150,7 +151,7 @@ Results import_multi_head_attention(NodeView& node, Builder& b) {
   int64_t begin = 0;
   for (const Operand which : {kQuery, kKey, kValue}) {
     ValueId x = node.input(which);
-    // Keys and values that come in heads were kept from an earlier call, with their bias in them.
+    // Keys and values of rank 4 were cached by an earlier call, and already have their bias.
     if (node.has_input(kBias) && b.rank(x) == 3) {
       x = b.binary(Kind::kAdd, x, b.slice(node.input(kBias), 0, begin, begin + b.shape(x)[2]));
     }

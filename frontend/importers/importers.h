@@ -25,7 +25,7 @@ struct Results {
   }
 
   Values values;
-  std::vector<ElementType> types;  // In the model, for the first outputs. The others follow from the operands'.
+  std::vector<ElementType> types;  // The ONNX types of the first outputs. The others follow from the operands'.
   bool is_sequence = false;        // One output holds all the values.
   bool is_noise = false;           // The value only stands in for random numbers, which the caller would have to give.
 };

@@ -7,7 +7,7 @@ namespace {
 
 using Kind = Builder::Kind;
 
-// Found now, a bad index is a message from the compiler, and not a failure on the device.
+// Checks constant indices at import, so that a bad one gives a compiler message and not a failure on the device.
 void check_known_indices(Builder& b, ValueId indices, int64_t length) {
   const Tensor* known = b.graph().constant(indices);
   if (known == nullptr) return;

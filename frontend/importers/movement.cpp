@@ -11,7 +11,8 @@
 namespace npuc::frontend {
 namespace {
 
-// Always a node, so that the source's name survives until the canonicalizer reports its removal.
+// Adds a Reshape even if the shape stays, so that the source node's name survives until the canonicalizer reports its
+// removal.
 ValueId reshaped(NodeView& node, Builder& b, Shape shape) {
   return b.add(ops::Reshape{std::move(shape)}, {node.input()});
 }
@@ -84,7 +85,7 @@ Results import_transpose(NodeView& node, Builder& b) {
 
 Results import_concat(NodeView& node, Builder& b) {
   Values parts = node.inputs();
-  // PyTorch joins an empty tensor of any shape, and ONNX Runtime lets it.
+  // Empty operands are dropped, since PyTorch concatenates an empty tensor of any shape, and ONNX Runtime allows that.
   const auto is_empty = [&](ValueId part) { return b.elements(part) == 0; };
   if (!std::all_of(parts.begin(), parts.end(), is_empty)) std::erase_if(parts, is_empty);
   const int64_t axis = node.opset() < 4 ? node.integer("axis", 1) : node.get<int64_t>("axis");

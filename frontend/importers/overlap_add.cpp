@@ -1,5 +1,6 @@
-// Col2Im, one axis at a time, as moves and one sum. A transposed convolution would multiply each element by a whole
-// block of zeros and ones, and the blocks of an inverse STFT have a thousand taps.
+// Imports Col2Im (overlap-add), one axis at a time, as data movement and one sum. A transposed convolution would cost
+// far more: it multiplies each element by a whole block of zeros and ones, and the blocks of an inverse STFT have a
+// thousand taps.
 
 #include "core/ir/ops/reduction.h"
 #include "core/ir/ops/window.h"

@@ -1,4 +1,5 @@
-// Ops with quantization built in. Each is raised to DequantizeLinear, the float op, QuantizeLinear.
+// Imports the QOperator ops, which have quantization built in. Each becomes DequantizeLinear, the float op,
+// QuantizeLinear.
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/indexing.h"
 #include "core/ir/ops/movement.h"
@@ -13,13 +14,14 @@ namespace {
 using Function = ops::Unary::Kind;
 using Kind = Builder::Kind;
 
-// Integers, with their scale and their zero point at the next two places. `axis` counts if those are vectors.
+// Dequantizes the operand at `index`, whose scale and zero point are the next two. `axis` matters if those are vectors.
 ValueId real_input(NodeView& node, Builder& b, size_t index, int64_t axis = 1) {
   const ValueId integers = node.input(index);
   return dequantize(b, integers, {node.input(index + 1), node.optional_input(index + 2), axis}, node.type(index));
 }
 
-// With the scale at this place and the zero point at the next. Without one, the type is that of the operand `like`.
+// Quantizes a result with the operand at `scale`, and the zero point after it. With no zero point, the type is that of
+// the operand `like`.
 Results quantized(NodeView& node, Builder& b, ValueId real, size_t scale, size_t like = 0, int64_t axis = 1) {
   const ElementType type = node.type(node.has_input(scale + 1) ? scale + 1 : like);
   return {quantize(b, real, {node.input(scale), node.optional_input(scale + 1), axis}, type), type};
@@ -69,7 +71,7 @@ Results import_matmul(NodeView& node, Builder& b) {
   return quantized(node, b, matmul(b, left, real_matrix(node, b, 3, 4, 5, -1)), 6, 0, -2);
 }
 
-// Here alpha scales the bias too, and the result may stay float.
+// In QGemm, alpha scales the bias too, and the result may stay float.
 Results import_gemm(NodeView& node, Builder& b) {
   const ValueId left = real_input(node, b, 0);
   const ValueId right = real_input(node, b, 3, node.flag("transB") ? 0 : 1);
@@ -125,7 +127,7 @@ Results import_where(NodeView& node, Builder& b) {
                    1);
 }
 
-// The integer ops take their zero points after both operands.
+// The operand as int32, less its zero point. ConvInteger and MatMulInteger take their zero points after both operands.
 ValueId centered(NodeView& node, Builder& b, size_t index, int64_t axis) {
   const ValueId x = b.cast(node.input(index), DataType::kInt32);
   if (!node.has_input(index + 2)) return x;
@@ -155,7 +157,8 @@ Results import_dynamic_matmul(NodeView& node, Builder& b) {
   return with_bias(node, b, matmul(b, left, real_matrix(node, b, 1, 2, 3, -1)), 4);
 }
 
-// Rows of unsigned fields of `bits` bits, the first in the lowest, as a matrix of signed integers about their middle.
+// Unpacks rows of unsigned `bits`-bit fields, the first in the lowest bits, into a matrix of signed integers, with the
+// middle of the range as 0.
 ValueId unpacked(Builder& b, const Tensor& packed, int64_t bits, int64_t rows, int64_t columns) {
   const std::span<const uint8_t> bytes = packed.values<uint8_t>();
   const int64_t row_bytes = std::ssize(bytes) / rows;
@@ -179,8 +182,8 @@ ElementType signed_type(int64_t bits) {
   return bits == 4 ? ElementType::kInt4 : ElementType::kInt2;
 }
 
-// What zero points that are floats take off a product: each block's sum of the data, times its offset. So the weight
-// itself stays in integers.
+// The term to subtract from a product whose weight has float zero points: each block's sum of the data, times its
+// offset. This lets the weight itself stay in integers.
 ValueId block_offsets(Builder& b, ValueId x, ValueId offsets, int64_t block_size) {
   const int64_t blocks = b.shape(offsets)[1];
   Shape shape = b.shape(x);

@@ -33,7 +33,7 @@ std::optional<Encoding> encoding_of(Builder& b, const Shape& shape, const Quanti
   if (const std::optional<Tensor> zero_point = given.zero_point ? b.value_of(*given.zero_point) : std::nullopt) {
     for (const int64_t zero : zero_point->to_integers()) encoding.zero_point.push_back(static_cast<int32_t>(zero));
   }
-  // The QOperator ops let one of the two be a scalar while the other varies.
+  // The QOperator ops let the scale or the zero point be a scalar while the other is a vector.
   if (encoding.zero_point.size() <= 1) {
     encoding.zero_point.assign(encoding.scale.size(),
                                encoding.zero_point.empty() ? 0 : int32_t{encoding.zero_point[0]});

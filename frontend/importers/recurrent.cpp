@@ -186,7 +186,7 @@ struct Family {
   Cell (*make_cell)(NodeView&, Builder&, const Direction&, ValueId recurrence);
 };
 
-// One node. Inside, time is always the first axis.
+// Unrolls one RNN, GRU or LSTM node. Inside, time is always the first axis.
 class Unroller {
  public:
   Unroller(NodeView& node, Builder& b, const Family& family) : node_(node), b_(b), family_(family) {
@@ -270,7 +270,7 @@ class Unroller {
     return state;
   }
 
-  // Per sequence: `value` if it is longer than `time`.
+  // `value` for each sequence that is longer than `time`, and `otherwise` or 0 for those that have ended.
   ValueId while_running(int64_t time, ValueId value, std::optional<ValueId> otherwise = {}) {
     if (!lengths_) return value;
     const ValueId is_running = b_.binary(Kind::kGreater, *lengths_, static_cast<double>(time));
@@ -311,7 +311,7 @@ class Unroller {
   bool starts_reversed_ = false;
   bool is_batch_first_ = false;
   std::vector<Activation> activations_;
-  std::optional<ValueId> lengths_;  // Unless every sequence is known to be whole.
+  std::optional<ValueId> lengths_;  // Absent if every sequence is known to have the full length.
 };
 
 // ONNX Runtime stores a weight as integers [directions, inputs, gates], with parameters for a direction or a gate.
@@ -327,7 +327,7 @@ ValueId real_weight(NodeView& node, Builder& b, Operand which, size_t scale) {
   return b.binary(Kind::kMul, centered, parameter(scale));
 }
 
-// The op does not define how it rounds its activations on the way, so they stay float.
+// DynamicQuantizeLSTM does not define how it rounds its activations on the way, so they stay float.
 Importer with_integer_weights(Importer importer) {
   return [importer = std::move(importer)](NodeView& node, Builder& b) {
     node.replace_input(kW, real_weight(node, b, kW, kPeepholes + 1));

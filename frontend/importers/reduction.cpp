@@ -38,7 +38,7 @@ Importer arg_reduce(bool largest) {
 }
 
 Results import_top_k(NodeView& node, Builder& b) {
-  node.ignore({"sorted"});  // Any order will do then, so the sorted one too.
+  node.ignore({"sorted"});  // With sorted=0 any order is valid, so the result is always sorted.
   const int64_t k = node.has_input(1) ? node.constant_int(1, "k") : node.get<int64_t>("k");
   return b.add_all(ops::TopK{node.axis(-1), k, node.flag("largest", true)}, {node.input()});
 }

@@ -97,7 +97,8 @@ Results import_upsample(NodeView& node, Builder& b) {
   return down == scales ? shrunk : resized(shrunk, up, Resize::Rounding::kFloor);
 }
 
-// ONNX's text aligns the corners of the result. Its own tests align those of the unrounded size.
+// Refuses align_corners with a fractional output size. ONNX's specification aligns the corners of the result, while its
+// own tests align those of the unrounded size.
 void refuse_fractional_corners(const Resize& resize, const Shape& input) {
   if (resize.coordinates != Resize::Coordinates::kAlignCorners) return;
   for (size_t axis = 0; axis < input.size(); ++axis) {
@@ -137,7 +138,7 @@ Results import_resize(NodeView& node, Builder& b) {
 }
 
 Results import_grid_sample(NodeView& node, Builder& b) {
-  // Opset 16 has the names that begin with "bi".
+  // Opset 16 calls the modes "bilinear" and "bicubic".
   static constexpr auto kModes = std::to_array<std::string_view>({"nearest", "linear", "cubic", "bilinear", "bicubic"});
   const size_t mode = node.choice("mode", kModes, 1);
   const ops::GridSample sample{static_cast<ops::Interpolation>(mode > 2 ? mode - 2 : mode),

@@ -1,4 +1,5 @@
-// Sequences whose length and positions are known, as exporters write for unbind, chunk and stack. They leave no trace.
+// Imports sequence ops whose length and positions are known, as exporters write for unbind, chunk and stack. They are
+// resolved at import, so the IR has no sequences.
 #include <algorithm>
 
 #include "frontend/importers/importers.h"

@@ -44,7 +44,7 @@ ops::Window written_window(NodeView& node, const Shape& input, const Shape& kern
   return window;
 }
 
-// Only SAME_UPPER puts the odd one at the end.
+// Splits the padding between both ends. Only SAME_UPPER puts an odd element at the end.
 void share_padding(ops::Window& window, int64_t axis, int64_t total, AutoPad mode) {
   total = std::max<int64_t>(total, 0);
   window.pads_begin[axis] = mode == AutoPad::kSameUpper ? total / 2 : total - total / 2;
@@ -95,7 +95,8 @@ Results import_conv_transpose(NodeView& node, Builder& b) {
   return b.add(op, node.inputs());
 }
 
-// Depthwise over the past and the input. The end of the two is the next call's past.
+// A depthwise convolution over the past state followed by the input. The last steps of the two are the next call's past
+// state.
 Results import_causal_conv(NodeView& node, Builder& b) {
   static constexpr auto kActivations = std::to_array<std::string_view>({"none", "silu", "swish"});
   require(node.rank(0) == 3 && node.rank(1) == 3, "its input and its weight need rank 3");
