@@ -1,5 +1,5 @@
-// The ops between one lifted 1-D op and the next take the axis of height 1 too, so that the Squeeze and the Unsqueeze
-// meet and cancel. Exact.
+// Cancels the Squeezes and Unsqueezes that lift-1d adds. The ops between one lifted 1-D op and the next take the axis
+// of height 1 too, so that the Squeeze and the Unsqueeze meet. Exact.
 
 #include "canonicalize/rewrites.h"
 #include "core/ir/ops/weighted.h"
@@ -9,7 +9,7 @@
 namespace npuc::canonical {
 
 bool cancel_squeezes(Graph& graph, Report& report) {
-  // The Squeezes are pushed as far out as they go for free, which lets the layout's Transposes follow.
+  // As many ops take rank 4 as can at no cost, so that the layout's Transposes can later move through them too.
   const SweepOptions options{
       .may_change = [](const Graph& /*unused*/, const Node& node) { return !node.op.is<ops::FullyConnected>(); },
       .prefer_changed = true,

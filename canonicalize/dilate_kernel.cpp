@@ -1,8 +1,8 @@
-// Where HTP has no dilation, the gaps go into the kernel: k taps become (k - 1) * d + 1. That is every transposed
-// convolution, every 3-D one, and a grouped one that also strides. Output padding that HTP cannot give, because it
-// reaches the stride or exceeds the end pad, becomes taps at the kernel's end. A depthwise kernel of one tap gets a
-// second where the rule `depthwise-taps` asks for it on some arch. Exact: the new taps are real zeros, which in a
-// quantized weight is the zero point.
+// Where HTP has no dilation, the gaps go into the kernel: k taps become (k - 1) * d + 1. That applies to every
+// transposed convolution, every 3-D one, and a grouped one that also strides. Output padding that HTP cannot give,
+// because it reaches the stride or exceeds the end pad, becomes taps at the kernel's end. A depthwise kernel of one tap
+// gets a second where the rule `depthwise-taps` asks for it on some arch. Exact: the new taps are real zeros, which in
+// a quantized weight is the zero point.
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
-// HTP miscomputes a 3-D transposed convolution unless height and width have one stride, and depth and height one pad
-// at their start. An axis with the odd stride becomes the depth, between Transposes that merge with the layout's, and
-// a Slice does the cropping that the pads cannot. Exact.
+// HTP miscomputes a 3-D transposed convolution unless height and width have one stride, and depth and height one pad at
+// their start. The axis whose stride differs becomes the depth, between Transposes that merge with the layout's, and a
+// Slice does the cropping that the pads cannot. Exact.
 
 #include <algorithm>
 

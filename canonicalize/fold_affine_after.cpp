@@ -45,7 +45,8 @@ std::optional<Tensor> scaled_encoding(const Op& op, const Tensor& weight, Encodi
   return Tensor{weight.type.encoded_as(encoding), weight.data};
 }
 
-// A bias that is added whole stays as the model stores it, so that a quantized one needs no repair.
+// The addend, if it can be the op's whole bias. It then stays as the model stores it, so that a quantized one needs no
+// repair.
 std::optional<ValueId> whole_bias(const Graph& graph, const Node& node, const Node& weighted, int64_t channels) {
   if (!is_binary(node, ops::Binary::Kind::kAdd) || weighted.inputs.size() > 2) return std::nullopt;
   const ValueId addend = node.input(node.input(0) == weighted.output() ? 1 : 0);

@@ -1,8 +1,8 @@
 // A chain of elementwise ops on one tensor becomes Gelu, HardSwish, Softplus, Sigmoid or Tanh if that is what it
 // computes, however it is spelled:
 //   x * (1 + Erf(x / sqrt 2)) * 0.5      x * Clip(x + 3, 0, 6) / 6      Log(1 + Exp(x))
-// The chain is run on a few hundred numbers and compared. Exact up to rounding. Apart, a cube or an exponential swamps
-// an integer range, and Erf does not reach the NPU.
+// The chain is run on a few hundred numbers and compared with each function. Exact up to rounding. Left unfused, a cube
+// or an exponential swamps an integer range, and Erf runs on the CPU.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -32,7 +32,7 @@ const Node* link_behind(const Graph& graph, ValueId value) {
   return node != nullptr && is_link(node->op) ? node : nullptr;
 }
 
-// False unless the node depends on nothing but the root and scalars.
+// Adds the node and those that it depends on to the chain. False if it depends on anything but the root and scalars.
 bool collect(const Graph& graph, const Node& node, ValueId root, size_t depth, Chain& chain) {
   if (std::ranges::find(chain, &node) != chain.end()) return true;
   if (depth + chain.size() >= kLongestChain) return false;
@@ -56,7 +56,8 @@ std::vector<float> constants_of(const Graph& graph, const Chain& chain) {
   return constants;
 }
 
-// Dense where the functions bend, far out for a bound that the chain may add, and wherever it may test for a constant.
+// The points to compare at: dense where the functions bend, far out to catch a bound that the chain may add, and at the
+// given constants, which the chain may test for.
 Tensor test_points(std::vector<float> points) {
   std::erase_if(points, [](float point) { return !std::isfinite(point); });
   for (int i = -80; i <= 80; ++i) points.push_back(static_cast<float>(i) / 10);
@@ -122,7 +123,7 @@ RewriteResult fuse_activation(const Graph& graph, const Node& node) {
   if (!is_link(node.op)) return kNoMatch;
   const TensorType result = graph.type(node.output()).real();
   if (result.dtype != DataType::kFloat32) return kNoMatch;
-  // Every path back from the node passes the root, so one path lists all that could be.
+  // Every path back from the node passes the chain's root, so following one path finds every candidate for it.
   const Node* step = &node;
   for (size_t depth = 0; step != nullptr && depth < kLongestChain; ++depth) {
     const auto root = std::ranges::find_if(step->inputs, [&](ValueId input) { return !graph.constant(input); });

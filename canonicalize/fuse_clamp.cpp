@@ -28,7 +28,7 @@ RewriteResult fuse_clamp(const Graph& graph, const Node& node) {
   patch.credit(node);
   if (!ops::is_weighted(producer->op)) {
     if (!encoding || !keeps_encoding || !saturation_suffices(*encoding, clamp->bounds)) return kNoMatch;
-    // A new node, so that its output is known by the clamp's name alone.
+    // The producer is rebuilt, so that its output carries only the clamp's name.
     const bool can_rebuild = is_sole_reader && producer->outputs.size() == 1;
     patch.replace(node.output(), can_rebuild ? patch.add(producer->op, producer->inputs, encoding) : node.input());
     return patch.say("the output encoding does the work of {}", node.op.label());

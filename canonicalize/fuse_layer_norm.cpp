@@ -1,7 +1,7 @@
-// LayerNorm and RMSNorm from their parts, and then the scale and the bias that follow:
+// Fuses the separate ops of a LayerNorm or an RMSNorm into one, and then the scale and the bias that follow:
 //   d / Sqrt(ReduceMean(d * d) + epsilon)      where d is x - ReduceMean(x), or for RMSNorm x itself
 // Any spelling with the same algebra will do: sums for means, Flax's E[x^2] - E[x]^2, or Keras's x * s + (b - m * s).
-// Exact up to rounding. Apart, the squares overflow fp16 and swamp an 8-bit range.
+// Exact up to rounding. Left unfused, the squares overflow fp16 and swamp an 8-bit range.
 
 #include <algorithm>
 #include <cmath>
@@ -26,7 +26,7 @@ struct InverseRoot {
   std::vector<const Node*> nodes;
 };
 
-// Of the value to this power, however the root and the inverse are written.
+// Matches `value` to this power as an InverseRoot, however the root and the inverse are written.
 std::optional<InverseRoot> as_inverse_root(const Graph& graph, ValueId value, float power) {
   constexpr size_t kMostOps = 8;
   InverseRoot root{value};
@@ -68,12 +68,12 @@ const Node* reduction_behind(const Graph& graph, ValueId value, int depth = 0) {
 struct Parts {
   ValueId numerator;
   ValueId scale;
-  float power = 1;  // Of the scale.
+  float power = 1;  // The exponent of `scale`.
   std::optional<ValueId> mean;
   std::optional<ValueId> bias;
 };
 
-// Whether each number of the root stays in its row on the way to the product.
+// Whether each row's inverse root is applied to that same row, through any Reshapes and broadcasting on the way.
 bool keeps_rows(const RowAlgebra& algebra, const InverseRoot& root, ValueId scale) {
   if (!root.gain && !algebra.lines_up(scale)) return false;
   ValueId value = root.radicand;

@@ -1,5 +1,5 @@
-// A Pad with -inf before a MaxPool becomes the pool's own padding, which takes no part in a maximum either. Exact.
-// No integer range holds the padded tensor.
+// A Pad with -inf before a MaxPool becomes the pool's own padding, which takes no part in a maximum either. Exact. Left
+// unfused, the padded tensor could not be quantized, since no integer range holds -inf.
 #include <limits>
 
 #include "canonicalize/matching.h"

@@ -32,7 +32,7 @@ std::optional<Polynomial> mean_of(const Polynomial& p) {
   return mean;
 }
 
-// A variance is never negative, so a guard against its rounding below zero changes nothing.
+// The polynomial, if it is a variance. That is never negative, so a clamp at zero after it can be ignored.
 std::optional<Polynomial> if_variance(const Polynomial& p) {
   const double factor = p.coefficient(Polynomial::kMeanSquare);
   const bool is_variance = p.is_about({{{Polynomial::kMeanSquare, factor}, {Polynomial::kSquaredMean, -factor}}});

@@ -23,11 +23,11 @@ struct RowPolynomial {
   double coefficient(const Powers& powers) const { return terms.contains(powers) ? terms.at(powers) : 0; }
   RowPolynomial plus(const RowPolynomial& other, double factor = 1) const;
   RowPolynomial times(const RowPolynomial& other) const;
-  // To the precision of a model's constants.
+  // Whether the two are equal, to the precision of a model's constants.
   bool is_about(const RowPolynomial& other) const;
 };
 
-// Works out what a value is in those terms, so that a norm is known by its algebra and not by the order of its ops.
+// Expresses values as RowPolynomials, so that a norm is recognized by its algebra and not by the order of its ops.
 class RowAlgebra {
  public:
   // A row is the elements of x along these axes.
@@ -38,7 +38,7 @@ class RowAlgebra {
   // Whether broadcasting the value to x keeps each of its numbers in its own row.
   bool lines_up(ValueId value) const;
   bool has_one_per_row(ValueId value) const;
-  // Those that polynomial_of() looked through.
+  // The nodes that polynomial_of() looked through.
   const std::vector<const Node*>& nodes() const { return nodes_; }
 
  private:

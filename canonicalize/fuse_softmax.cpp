@@ -1,5 +1,5 @@
 // Exp(x - c) / ReduceSum(Exp(x - c)) becomes Softmax(x), where c is the same along the axis, as a row's maximum is.
-// Exact up to rounding. Apart, most of the exponentials round to zero in integers.
+// Exact up to rounding. Left unfused, most of the exponentials round to zero in integers.
 #include "canonicalize/matching.h"
 #include "canonicalize/rewrites.h"
 #include "core/ir/ops/movement.h"

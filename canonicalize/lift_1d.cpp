@@ -1,5 +1,5 @@
 // A layout-bound op on [N,C,W] becomes Unsqueeze, the same op on [N,C,1,W], Squeeze. Exact. HTP has no 1-D convolution
-// or pool; the norms and Resize go along so that they do not break up a stretch of rank 4.
+// or pool; the norms and Resize are lifted too, so that they do not break up a run of rank-4 ops.
 
 #include "canonicalize/rewrites.h"
 #include "core/ir/ops/normalization.h"

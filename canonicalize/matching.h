@@ -5,7 +5,7 @@
 #include "core/ir/ops/elementwise.h"
 #include "core/rewrite/patch.h"
 
-// Small questions for recognizing patterns.
+// Small helpers for recognizing patterns of ops.
 namespace npuc::canonical {
 
 bool is_binary(const Node& node, ops::Binary::Kind kind);
@@ -31,7 +31,7 @@ struct WithConstant {
 };
 std::optional<WithConstant> split_constant(const Graph& graph, const Node& binary);
 
-// Why an op may not be merged with the one that writes this input of its own, if there is a reason.
+// Why the op that writes this value may not be merged with an op that reads it. Nothing if it may.
 std::optional<std::string> obstacle_between(const Graph& graph, ValueId value);
 
 ValueId add_binary(Patch& patch, ops::Binary::Kind kind, ValueId a, ValueId b);

@@ -9,7 +9,7 @@ namespace npuc::canonical {
 
 namespace {
 
-// The steps of a loop read one weight, and must not each get a copy of it.
+// Reuses an existing Transpose of the weight, so that the steps of an unrolled loop do not each get a copy.
 ValueId transposed_once(const Graph& graph, Patch& patch, ValueId weight, const Shape& matrix) {
   for (const Use use : graph.uses(weight)) {
     const Node& reader = graph.node(use.node);

@@ -1,5 +1,5 @@
-// An op whose output is its input goes. Exact. Between two encodings it leaves a Convert, since whether that may go is
-// for remove-dq-q to say.
+// Removes an op whose output equals its input. Exact. Between two encodings it leaves a Convert, which remove-dq-q
+// removes if it can.
 
 #include <algorithm>
 
@@ -20,7 +20,7 @@ bool selects_in_order(const ops::Slice& slice) {
   return true;
 }
 
-// Of a Select whose condition is the same everywhere.
+// The operand that a Select always picks, if its condition is a constant that is the same everywhere.
 std::optional<ValueId> chosen_branch(const Graph& graph, const Node& node) {
   const Tensor* condition = graph.constant(node.input(0));
   if (condition == nullptr || condition->type.elements() == 0) return std::nullopt;

@@ -4,7 +4,7 @@
 #include "core/rewrite/rewrite.h"
 #include "delegate/target/target.h"
 
-// Each is in the file of its name, which opens with what it does and why that holds.
+// The canonicalizer's rewrites. Each is in the file of its name, which opens with what it does and why that holds.
 namespace npuc::canonical {
 
 // Tidying
@@ -31,7 +31,8 @@ RewriteResult lift_1d(const Graph& graph, const Node& node);
 bool cancel_squeezes(Graph& graph, Report& report);
 RewriteResult dilate_kernel(const Graph& graph, const Node& node);
 RewriteResult ungroup_deconv(const Graph& graph, const Node& node);
-RewriteResult ungroup_any_deconv(const Graph& graph, const Node& node);  // For one that will get per-channel scales.
+// ungroup_deconv() for any grouped ConvTranspose, for use before the quantizer gives it per-channel scales.
+RewriteResult ungroup_any_deconv(const Graph& graph, const Node& node);
 RewriteResult even_deconv_3d(const Graph& graph, const Node& node);
 
 }  // namespace npuc::canonical

@@ -15,7 +15,7 @@ namespace npuc::canonical {
 
 namespace {
 
-// The NPU multiplies 32 channels at once, so up to here the zeros of a dense weight cost nothing.
+// The NPU multiplies 32 channels at once, so up to this many groups the zeros of a dense weight cost nothing.
 constexpr int64_t kMostDenseGroups = 32;
 
 // Puts stride - 1 zeros after each element of an axis.
