@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMostMultiplier = 16;  // So that a 4-bit value times it fits 8 bits.
 
-// The scale of which each of these is a small multiple, to the bit.
+// The channel scale of which each of these block scales is exactly a small multiple, if there is one.
 std::optional<float> common_unit(std::span<const float> scales) {
   const float largest = std::ranges::max(scales);
   for (int multiplier = kMostMultiplier; multiplier > 0; --multiplier) {

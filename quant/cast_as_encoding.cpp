@@ -9,7 +9,8 @@
 namespace npuc::quant {
 namespace {
 
-// Only then will the Reinterpret reach the edge and go.
+// Whether the value comes from a graph input, with no other reader on the way. Only then can the Reinterpret move up to
+// that input and be removed.
 bool is_all_that_reads_an_input(const Graph& graph, ValueId value) {
   while (graph.sole_reader(value) != nullptr) {
     const Node* producer = graph.producer(value);

@@ -1,4 +1,4 @@
-// What is left to do about encodings where a graph meets its inputs, its outputs and its constants.
+// Rewrites for the encodings of a graph's inputs, outputs and constants.
 
 #include "core/ir/ops/conversion.h"
 #include "core/rewrite/provenance.h"
@@ -6,7 +6,8 @@
 
 namespace npuc::quant {
 
-// An input that is only ever read under one encoding has that encoding, and so has an output of bare integers.
+// Removes the Reinterprets at the graph's inputs and outputs. An integer input that is only read under one encoding
+// takes that encoding, and so does an output that is an encoded tensor's stored integers.
 bool move_encodings_to_edges(Graph& graph, Report& /*report*/) {
   bool changed = false;
   for (size_t port = 0; port < graph.inputs().size(); ++port) {
@@ -35,7 +36,7 @@ RewriteResult fold_constant_convert(const Graph& graph, const Node& node) {
   return patch.replace(node.output(), patch.constant(converted, graph.value_name(node.input())));
 }
 
-// So that the tensor after a Quantize can be compared with the float model's tensor before it.
+// Gives a Quantize's result the origins of its input, so that it can be compared with that tensor of the float model.
 void name_quantized_copies(Graph& graph) {
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);

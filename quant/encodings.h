@@ -4,7 +4,7 @@
 
 #include "core/rewrite/patch.h"
 
-// Questions that several rewrites ask about encodings.
+// Helpers on encodings that several rewrites share.
 namespace npuc::quant {
 
 bool is_quantize(const Graph& graph, const Node& node);

@@ -10,7 +10,8 @@
 namespace npuc::quant {
 namespace {
 
-// Any other form stays in a Convert of its own, so that only that falls back, and not the op beside it.
+// Whether an activation may take this encoding. Any other stays in a Convert of its own, so that only the Convert falls
+// back to the CPU, and not the op beside it.
 bool suits_activations(const Encoding& encoding) {
   return encoding.is_per_tensor() && (encoding.bits == 8 || encoding.bits == 16);
 }

@@ -1,5 +1,5 @@
 // Some models move or pool the plain integers between a Q and a DQ. The encoding is carried through such ops until the
-// two Reinterprets meet and go, or reach an edge of the graph. Exact: the stored values do not change.
+// two Reinterprets meet and cancel, or reach the graph's inputs or outputs. Exact: the stored values do not change.
 
 #include "core/ir/ops/conversion.h"
 #include "quant/encodings.h"

@@ -51,7 +51,7 @@ RewriteResult propagate_encodings(const Graph& graph, const Node& node) {
   if (is_extremum(node)) return encode_earlier_step(graph, node);
   const auto* clamp = node.op.get_if<ops::Clamp>();
   if (clamp == nullptr && !node.op.selects_values()) {
-    // Taking in the new Q at once lets an encoding climb a long chain in one pass.
+    // Folding the new Quantize at once lets an encoding move up a long chain in one pass.
     const Node* producer = is_quantize(graph, node) ? graph.producer(node.input()) : nullptr;
     return producer != nullptr && producer->op.selects_values() ? fold_qdq(graph, node) : kNoMatch;
   }

@@ -1,4 +1,5 @@
-// DQ then Q with equal encodings goes. Exact. With unequal ones it rounds or saturates, and stays as a Convert.
+// Removes a DQ followed by a Q with the same encoding. Exact. With unequal encodings the pair rounds or saturates, and
+// stays as a Convert.
 
 #include "core/ir/ops/conversion.h"
 #include "quant/rewrites.h"

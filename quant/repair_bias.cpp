@@ -1,6 +1,6 @@
 // HTP ignores a bias's encoding, and takes its integers to be int32 at input scale x weight scale. Any other bias would
-// give wrong numbers and no error, so each reader gets a bias of its own in that form. One that cannot be put so makes
-// its op run in float.
+// give wrong numbers and no error, so each reader gets a bias of its own in that form. If a bias cannot take that form,
+// its op runs in float.
 
 #include <cmath>
 #include <limits>
@@ -12,7 +12,7 @@
 namespace npuc::quant {
 namespace {
 
-// Two ways to compute one product differ by no more.
+// Scales within this relative distance count as equal: two ways to compute one product differ by no more.
 constexpr double kSameScale = 3e-7;
 
 struct Requantized {
@@ -20,7 +20,7 @@ struct Requantized {
   bool unchanged = true;
 };
 
-// In double, since a float has too few digits for an int32. Nothing if a value does not fit.
+// Requantizes the bias in double, since a float has too few digits for an int32. Nothing if a value does not fit.
 std::optional<Requantized> requantized(const Tensor& bias, const Encoding& wanted) {
   const std::optional<Encoding>& given = bias.type.encoding;
   const std::vector<float> floats = bias.to_floats();

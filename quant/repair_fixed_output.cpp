@@ -19,7 +19,7 @@ bool is_acceptable(const Op& op, const Encoding& given, const Encoding& fixed) {
   return given.zero_point[0] == 0 && std::abs(1 / given.scale[0] - (steps + 0.5F)) <= 0.6F;
 }
 
-// A 16-bit Log gives its lowest value throughout unless its output spans about 4. This leaves a margin.
+// HTP's 16-bit Log gives its lowest value for every input unless its output range spans about 4. 4.2 leaves a margin.
 constexpr float kFinestLogScale = 4.2F / 65535;
 
 std::optional<Encoding> forced_encoding(const Op& op, const Encoding& given) {

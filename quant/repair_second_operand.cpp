@@ -12,7 +12,7 @@
 namespace npuc::quant {
 namespace {
 
-// Such a weight keeps its scale, and so every value.
+// Whether the weight fits int16 once its zero point is subtracted. It then keeps its scale, and so every value.
 bool fits_int16_when_centred(const Tensor& weight, const Encoding& encoding) {
   const Ints stored = weight.to_integers();
   for (int64_t i = 0; i < std::ssize(stored); ++i) {
@@ -23,7 +23,8 @@ bool fits_int16_when_centred(const Tensor& weight, const Encoding& encoding) {
 
 }  // namespace
 
-// Qualcomm's compiler would do the same without a word. A constant is left alone: that is for its quantizer to round.
+// Narrows a MatMul's 16-bit second operand to 8 bits before v73, as Qualcomm's compiler would do silently. A constant
+// is left alone: rounding it is its quantizer's job.
 RewriteResult repair_wide_operand(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::MatMul>() || has_16_bit_weights(target) || graph.constant(node.input(1)) != nullptr)
     return kNoMatch;

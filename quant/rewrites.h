@@ -4,7 +4,7 @@
 #include "core/rewrite/rewrite.h"
 #include "delegate/target/target.h"
 
-// Each is in the file of its name, which opens with what it does and why that holds.
+// Rewrites on encodings. Each is in the file of its name, which opens with what it does and why that holds.
 namespace npuc::quant {
 
 // Bringing Q/DQ into the types. The canonicalizer runs these among its own.
@@ -15,7 +15,7 @@ RewriteResult fold_reinterpret(const Graph& graph, const Node& node);
 RewriteResult cast_as_encoding(const Graph& graph, const Node& node);
 
 // Exact steps towards the forms that HTP has.
-std::optional<Tensor> encoded_exactly(const Tensor& constant, DataType dtype);  // If some one step holds it.
+std::optional<Tensor> encoded_exactly(const Tensor& constant, DataType dtype);  // If one scale fits all values.
 RewriteResult encode_exact_constants(const Graph& graph, const Node& node);
 RewriteResult split_mixed_op(const Graph& graph, const Node& node);
 RewriteResult split_requantizing_view(const Graph& graph, const Node& node);

@@ -12,7 +12,7 @@
 namespace npuc::quant {
 namespace {
 
-// A constant bias is repaired later.
+// A constant float bias does not make the op float, since repair_bias() quantizes it later.
 bool may_stay_float(const Graph& graph, const Node& node, size_t slot) {
   return slot == 2 && ops::is_weighted(node.op) && graph.constant(node.input(slot)) != nullptr;
 }

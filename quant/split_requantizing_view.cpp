@@ -1,5 +1,5 @@
-// HTP moves data without looking at it, so the output of such an op has its input's encoding whatever the model says.
-// Where the two differ, the change becomes a Convert of its own. Exact.
+// HTP's data-movement ops, such as Reshape, copy the stored integers, so their output has the input's encoding whatever
+// the model says. Where the two differ, the change becomes a Convert of its own. Exact.
 
 #include "core/ir/ops/indexing.h"
 #include "core/ir/ops/movement.h"
@@ -43,7 +43,7 @@ RewriteResult split_requantizing_view(const Graph& graph, const Node& node) {
 
   Patch patch(graph, node);
   if (graph.constant(node.input()) != nullptr && is_movable(to) && node.op.selects_values()) {
-    // A table, such as an embedding, is converted once and for all.
+    // A constant, such as an embedding table, is converted at compile time.
     std::vector<ValueId> inputs = node.inputs;
     inputs[0] = patch.convert(inputs[0], to);
     return patch.rebuild(node, node.op, std::move(inputs));

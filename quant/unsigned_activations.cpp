@@ -59,14 +59,15 @@ bool only_bare_integers_are_seen(const Graph& graph, ValueId value) {
   return true;
 }
 
-// The emitted ONNX has it as int16 again, so for the user nothing changes.
+// Whether the value is only the symmetric 16-bit second operand of MatMuls. The emitted ONNX has that as int16 again,
+// so the change is not reported.
 bool is_only_a_wide_second_operand(const Graph& graph, ValueId value) {
   const auto is_second = [&](Use use) { return use.slot == 1 && graph.node(use.node).op.is<ops::MatMul>(); };
   const Encoding& encoding = *graph.encoding(value);
   return encoding.bits == 16 && encoding.is_symmetric() && std::ranges::all_of(graph.uses(value), is_second);
 }
 
-// A Convert that only changes the sign, as emitted ONNX has before a 16 x 16 product, has nothing left to do.
+// Bypasses a Convert that only makes an unsigned value signed, as the emitted ONNX has before a 16 x 16 product.
 bool bypass_sign_change(Graph& graph, ValueId value, const Encoding& encoding) {
   const Node* convert = graph.producer_if<ops::Convert>(value);
   if (convert == nullptr || graph.encoding(convert->input()) != encoding || graph.is_output(value)) return false;
