@@ -1,5 +1,6 @@
-// Leaves the fewest Transposes. For each permutation in the graph, the sweep finds which ops should work on the
-// permuted form; the change is kept if the tidied graph is really cheaper, until none is. Exact.
+// Minimizes the graph's Transposes. For each permutation in the graph, the axis sweep (core/rewrite/axis_sweep.h) finds
+// which ops should work on the permuted form. A change is kept if the tidied graph is really cheaper, and this repeats
+// until no change is. Exact.
 
 #include <set>
 
@@ -37,7 +38,8 @@ Survey survey(const Graph& graph) {
   return result;
 }
 
-// A few rules depend on which axis is where, and no Transpose is worth a fallback.
+// Whether the change keeps a legal node legal. A few rules depend on the order of the axes, and saving a Transpose is
+// never worth a CPU fallback.
 bool stays_legal(const Graph& graph, const Node& node, const AxisChange& change, const Target& target) {
   const auto* binary = node.op.get_if<ops::Binary>();
   if (node.op.is_elementwise() && (binary == nullptr || binary->kind != ops::Binary::Kind::kPrelu)) return true;

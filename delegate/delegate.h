@@ -14,8 +14,8 @@ bool place(Graph& graph, const Target& target, Report& report);
 // Groups the nodes into the fewest partitions that their pins allow. The graph is compacted.
 std::vector<Partition> partition(const Graph& graph);
 
-// Makes any graph runnable by adding Transposes alone. All that is not pinned is labelled NPU whatever its op, so that
-// fp16 precision applies to it.
+// Makes any graph runnable by adding Transposes alone. Every node that is not pinned to the CPU is labelled NPU, legal
+// or not, so that fp16 precision applies to it.
 LoweredGraph lower_plainly(Graph graph);
 
 }  // namespace npuc

@@ -1,5 +1,6 @@
-// Transpose, Flatten, FullyConnected only sums the same products in another order, so the weight's columns are permuted
-// once instead of the data each time. Exact up to reassociation.
+// Folds the Transpose of Transpose, Flatten, FullyConnected into the weight. The Transpose only changes the order of
+// the summed products, so the weight's columns are permuted once instead of the data each time. Exact up to
+// reassociation.
 
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"

@@ -1,5 +1,6 @@
-// HTP has no int64. Each op on the NPU that reads or writes it gets int32, with Casts where it meets an edge of the
-// graph or the CPU. A value that does not fit is an error: for a constant now, otherwise when the graph runs.
+// HTP has no int64. Each op on the NPU that reads or writes int64 gets int32, with Casts at the graph's inputs and
+// outputs and next to CPU ops. A value that does not fit is an error: for a constant now, otherwise when the graph
+// runs.
 
 #include <algorithm>
 #include <limits>
@@ -20,7 +21,7 @@ ValueId narrowed_constant(const Graph& graph, const Node& node, ValueId value, P
   Ints values = graph.constant(value)->to_integers();
   const auto* binary = node.op.get_if<ops::Binary>();
   for (int64_t& element : values) {
-    // Exporters write an absent bound as the limit of int64, and it binds no int32 either.
+    // Exporters write an absent bound as the limit of int64. The limit of int32 has the same effect on an int32.
     if (binary != nullptr && binary->kind == ops::Binary::Kind::kMin) element = std::min(element, kMost);
     if (binary != nullptr && binary->kind == ops::Binary::Kind::kMax) element = std::max(element, kLeast);
     if (element < kLeast || element > kMost)

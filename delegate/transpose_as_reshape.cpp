@@ -1,5 +1,5 @@
-// A Transpose that moves only axes of size 1 is a Reshape. Exact. It waits until the layout is settled, since a Reshape
-// would stop the sweep.
+// A Transpose that moves only axes of size 1 is a Reshape. Exact. This runs only after the layout is settled, since a
+// Reshape would stop the axis sweep from cancelling Transposes.
 
 #include "core/ir/ops/movement.h"
 #include "delegate/rewrites.h"

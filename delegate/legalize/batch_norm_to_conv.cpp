@@ -1,6 +1,6 @@
 // Qualcomm's compiler requantizes a quantized BatchNorm's folded parameters to 8 bits, and garbles an int32 or float
-// bias. The op becomes a depthwise 1 x 1 convolution. Exact: each channel has a scale of its own, so its one weight is
-// held without rounding. The bias stays float until its repair.
+// bias. So the op becomes a depthwise 1 x 1 convolution. Exact: each channel has a scale of its own, so its one weight
+// is held without rounding. The bias stays float until repair_bias() quantizes it.
 
 #include <algorithm>
 #include <cmath>

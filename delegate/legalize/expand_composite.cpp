@@ -1,5 +1,5 @@
-// An op that HTP lacks, but that ONNX defines by ops that it has, becomes those. The tensors between them are float, so
-// the result is exact up to rounding, and a quantized one becomes a float island rather than a CPU fallback.
+// Expands an op that HTP lacks, such as Softsign or ReduceL1, into ops that HTP has. The tensors between them are
+// float, so the result is exact up to rounding, and a quantized op becomes a float island rather than a CPU fallback.
 
 #include "canonicalize/matching.h"
 #include "core/ir/ops/reduction.h"

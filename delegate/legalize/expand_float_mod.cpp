@@ -1,5 +1,5 @@
-// HTP has no float Mod. The remainder of the sizes is |a| - |b| floor(|a| / |b|), and it then takes its sign. Exact up
-// to the rounding of that product, which is about one unit in the last place of `a`.
+// Expands a float Mod, which HTP lacks. The remainder of the magnitudes is |a| - |b| floor(|a| / |b|), and the sign is
+// applied afterwards. Exact up to the rounding of that product, which is about one unit in the last place of `a`.
 
 #include "canonicalize/matching.h"
 #include "delegate/legalize/rewrites.h"

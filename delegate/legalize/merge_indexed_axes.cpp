@@ -32,7 +32,7 @@ std::optional<Merged> by_elements(ByElements op, const Types& inputs) {
   return Merged{op, std::move(shapes)};
 }
 
-// The indices become a list, and each slice that they pick a row.
+// For GatherND and ScatterND: the indices become a list of tuples, and each slice that a tuple picks becomes one row.
 Merged by_slices(const Op& op, const Types& inputs) {
   const Shape& data = inputs[0].shape;
   const int64_t depth = inputs[1].shape.back();

@@ -30,7 +30,7 @@ RewriteResult transpose_axis_last(const Graph& graph, const Node& node, AlongAxi
       .say("{} over axis {} went to the last axis", node.op.label(), axis);
 }
 
-// A model converted from TensorFlow resizes NHWC.
+// A model converted from TensorFlow resizes NHWC data, so its Resize is put between Transposes to NCHW and back.
 RewriteResult put_resize_channels_first(const Graph& graph, const Node& node, const ops::Resize& resize) {
   const Shape& shape = graph.shape(node.input());
   const auto is_resized = [&](size_t axis) { return resize.sizes[axis] != shape[axis] || resize.scales[axis] != 1; };

@@ -20,7 +20,8 @@ namespace {
 constexpr int64_t kRankOfAllOps = 4;
 constexpr int64_t kRankOfTranspose = 5;
 
-// Axes with equal keys merge, and those of size 1 in every tensor join a neighbour.
+// Groups neighbouring axes that can be merged: those with equal keys that broadcast alike. An axis of size 1 in every
+// tensor joins a neighbour.
 class AxisGroups {
  public:
   AxisGroups(const std::vector<Shape>& shapes, const Ints& keys) {
@@ -49,7 +50,7 @@ class AxisGroups {
   Ints group_of_;
 };
 
-// The op on merged axes, for each op that has one. `keys` tell which axes are special.
+// How to rebuild an op on merged axes. `keys` has an entry for each axis, and only axes with equal keys may merge.
 struct Merger {
   Ints keys;
   std::function<Op(const AxisGroups&)> rebuild;
@@ -93,7 +94,7 @@ Merger of_slice(const ops::Slice& slice, const Shape& shape) {
           }};
 }
 
-// Each axis that grows stays by itself.
+// Gives each axis that grows a key of its own, so that it is not merged.
 Ints keys_where(const Shape& input, const Shape& output) {
   Ints keys(input.size(), 0);
   for (int64_t axis = 0; axis < std::ssize(keys); ++axis) keys[axis] = input[axis] == output[axis] ? 0 : axis + 1;
@@ -209,7 +210,7 @@ RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& ta
   const auto is_high = [&](ValueId value) { return graph.type(value).rank() > kRankOfAllOps; };
   const bool has_high_rank = is_high(node.output()) || std::ranges::any_of(node.inputs, is_high);
   if (!has_high_rank || result.elements() == 0 || has_scales_along_an_axis(graph, node)) return kNoMatch;
-  // The Reshapes would take these in, and hand them back at their old rank.
+  // The Reshapes would absorb these conversions, which would then be split off again at their old rank.
   if (quant::is_quantize(graph, node) || quant::is_dequantize(graph, node) || node.op.is<ops::Reinterpret>())
     return kNoMatch;
   if (node.op.is<ops::Transpose>()) return result.rank() > kRankOfTranspose ? split_transpose(graph, node) : kNoMatch;

@@ -15,7 +15,7 @@ RewriteResult move_bool_as_bytes(const Graph& graph, const Node& node);
 RewriteResult move_axis_last(const Graph& graph, const Node& node);
 RewriteResult reduce_rank(const Graph& graph, const Node& node, const Target& target);
 
-// The part of reduce_rank that is for ops with indices.
+// The part of reduce_rank() that handles gathers and scatters.
 RewriteResult merge_indexed_axes(const Graph& graph, const Node& node);
 
 }  // namespace npuc::delegate

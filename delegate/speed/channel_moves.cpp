@@ -1,6 +1,7 @@
-// HTP shuffles channels by transposing the image twice, which costs more than all the convolutions of a ShuffleNet.
-// A shuffle, with the Slices after it, only picks channels by index. A convolution that reads them can take the
-// unshuffled tensor, with its weights moved to those indices. For other readers, a 1 x 1 convolution does the picking.
+// Removes channel shuffles. HTP shuffles channels by transposing the image twice, which costs more than all the
+// convolutions of a ShuffleNet. A shuffle, with the Slices after it, only picks channels by index. A convolution that
+// reads them can take the unshuffled tensor, with its weights moved to those indices. For other readers, a 1 x 1
+// convolution does the picking.
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -15,12 +16,13 @@
 namespace npuc::speed {
 namespace {
 
-// The picking weight has a row and a column for each channel.
+// Limits the weight of the 1 x 1 convolution, which grows with the square of the channels.
 constexpr int64_t kMostChannels = 1024;
-// How many times its own channels a convolution may read, most with a weight of zero.
+// A convolution's input channels may grow by this factor. The added ones have weights of zero.
 constexpr int64_t kMostWidening = 2;
 
-// For each channel of the node's result, that of its data. Empty if it does more than pick channels of an image.
+// For each channel of the node's result, the input channel that it copies. Empty if the node does more than pick
+// channels of an image.
 Ints picked_by(const Graph& graph, const Node& node) {
   if (node.inputs.empty() || !node.cpu_reason.empty()) return {};
   const TensorType& input = graph.type(node.input());
@@ -48,7 +50,8 @@ struct Picking {
   Ints channels;
 };
 
-// Nothing if the value is not picked, or is one run of channels, which HTP slices cheaply.
+// Traces the value's channels back through shuffles, Slices and Gathers. Nothing if they are one contiguous run of the
+// source's channels, which HTP slices cheaply.
 std::optional<Picking> trace(const Graph& graph, ValueId value) {
   if (graph.type(value).rank() != 4) return std::nullopt;
   Picking picking{value, identity_permutation(std::min(graph.shape(value)[1], kMostChannels + 1))};
@@ -64,7 +67,7 @@ std::optional<Picking> trace(const Graph& graph, ValueId value) {
   return picking;
 }
 
-// The weight with input channel i at channels[i] of `width`, and zeros at the others.
+// Widens a weight to `width` input channels: channel i moves to channels[i], and the others are zeros.
 template <class T>
 std::vector<T> scattered(const std::vector<T>& values, const Shape& shape, const Ints& channels, int64_t width,
                          const std::vector<T>& zeros) {
@@ -117,7 +120,8 @@ std::optional<Faster> shuffle_as_conv(Draft& draft, const Node& node) {
 
   const int64_t width = graph.shape(picking->source)[1];
   TensorType type{DataType::kFloat32, {std::ssize(picking->channels), width, 1, 1}};
-  // A stored weight of 1 would turn the convolution back into a copy, for which Qualcomm's estimate has no cost.
+  // The scale is 1/64 because a stored weight of 1 would turn the convolution back into a copy, which Qualcomm's cycle
+  // estimate leaves uncosted.
   if (graph.encoding(node.output())) type = type.encoded_as(Encoding::per_tensor(DataType::kInt8, 1.0F / 64, 0));
   std::vector<float> ones(type.elements());
   for (int64_t i = 0; i < type.shape[0]; ++i) ones[i * width + picking->channels[i]] = 1;

@@ -1,5 +1,5 @@
-// ONNX Runtime wraps each convolution in Transposes, and cancels them by moving them through the ops between. These
-// rewrites write Transposes of their own, so that those which are left stand where they are cheap.
+// Speed rewrites that add Transposes, so that those left in the end stand where they are cheap. ONNX Runtime wraps each
+// convolution in Transposes, and cancels them by moving them through the ops between.
 #include <algorithm>
 #include <optional>
 
@@ -13,7 +13,8 @@
 namespace npuc::speed {
 namespace {
 
-// Enough for a residual sum before the Elu, and for the overlaps of folded rows after it.
+// How many nodes to search from an Elu for a convolution. Enough for a residual sum before the Elu, and for the
+// overlaps that time-into-rows joins after it.
 constexpr int kMostSteps = 6;
 
 bool is_kernel(const Node& node) {
@@ -43,7 +44,8 @@ bool leads_to_kernel(const Graph& graph, ValueId value, int steps) {
 
 }  // namespace
 
-// HTP transposes an image of height 1 far more slowly than the same numbers as a matrix.
+// Transposes a sequence before it is reshaped to [N, C, 1, T]. HTP transposes an image of height 1 far more slowly than
+// the same numbers as a matrix.
 std::optional<Faster> lift_channels_last(Draft& draft, const Node& node) {
   const Graph& graph = draft.graph();
   if (!node.op.is<ops::Reshape>() || !is_pure_view(graph, node)) return std::nullopt;
@@ -51,18 +53,20 @@ std::optional<Faster> lift_channels_last(Draft& draft, const Node& node) {
   const Shape& shape = result.shape;
   if (result.rank() != 4 || graph.shape(node.input()) != Shape{shape[0], shape[1], shape[3]}) return std::nullopt;
   if (shape[1] == 1 || shape[3] == 1 || !is_movable(result)) return std::nullopt;
-  // ONNX Runtime would move these Transposes on through any other reader, and may then write what HTP refuses.
+  // The reader must be a convolution or a pool. ONNX Runtime would move the new Transposes on through any other reader,
+  // and may then write what HTP refuses.
   const Node* reader = graph.sole_reader(node.output());
   if (reader != nullptr && reader->op.is<ops::Pad>()) reader = graph.sole_reader(reader->output());
   if (reader == nullptr || !is_kernel(*reader) || !reader->cpu_reason.empty()) return std::nullopt;
   if (const Node* producer = graph.producer(node.input()); producer != nullptr && producer->op.is<ops::Transpose>())
-    return std::nullopt;  // It cancels with ONNX Runtime's.
+    return std::nullopt;  // That Transpose cancels with the one that ONNX Runtime adds.
   const ValueId tokens =
       draft.reshape(as_tokens(draft, node.input(), shape[0], shape[1], shape[3]), {shape[0], 1, shape[3], shape[1]});
   return Faster{draft.transpose(tokens, {0, 3, 1, 2}), "the data is transposed before it becomes 2-D"};
 }
 
-// ONNX Runtime cannot move a Transpose through an Elu, so the data would go channels first and back.
+// Runs an Elu between convolutions channels last. ONNX Runtime cannot move a Transpose through an Elu, so the data
+// would otherwise go channels first and back.
 std::optional<Faster> elu_channels_last(Draft& draft, const Node& node) {
   const Graph& graph = draft.graph();
   const auto* unary = node.op.get_if<ops::Unary>();

@@ -13,8 +13,9 @@
 
 namespace npuc::speed {
 
-// Nodes that may take another's place. Unlike those of a Patch they are in the graph at once, so that the legality
-// rules can judge them. Nothing reads them until take_over(); compacting the graph drops the rest.
+// Builds the nodes that a speed rewrite offers in place of an existing one. Unlike those of a Patch they are in the
+// graph at once, so that the legality rules can judge them. Nothing reads them until take_over(), and compacting the
+// graph drops those that stay unread.
 class Draft {
  public:
   // The new nodes get the sources of the anchor.
@@ -25,7 +26,7 @@ class Draft {
   const Shape& shape(ValueId value) const { return graph_->shape(value); }
 
   ValueId add(Op op, std::vector<ValueId> inputs, const std::optional<Encoding>& encoding);
-  // A node that does the work of another, with that one's sources and encoding.
+  // Adds a node that does the work of `node`, with the same sources and output encoding.
   ValueId redo(const Node& node, Op op, std::vector<ValueId> inputs);
   ValueId constant(Tensor tensor, std::string name = {});
   ValueId filled(const Shape& shape, float value, const std::optional<Encoding>& encoding);
@@ -61,8 +62,8 @@ using SpeedRewrite = std::function<std::optional<Faster>(Draft&, const Node&)>;
 // A pass that shows the rewrite each NPU node once, in order, and takes each offer whose nodes are all legal.
 Pass speed_pass(std::string_view name, SpeedRewrite rewrite, const Target& target);
 
-// [batch, channels, length] in any shape, transposed. A single one becomes a matrix, or ONNX Runtime would move the
-// Transpose through the Reshape after it.
+// Transposes x, read as [batch, channels, length], to [batch, length, channels]. With a batch of 1 the result is a
+// matrix, or ONNX Runtime would move the Transpose through the Reshape after it.
 ValueId as_tokens(Draft& draft, ValueId x, int64_t batch, int64_t channels, int64_t length);
 
 // The value's producer, unless there is none or it is pinned to the CPU.

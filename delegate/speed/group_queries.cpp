@@ -17,11 +17,12 @@ namespace {
 // Exporters put a few views, a scale and a conversion between the copy and the product.
 constexpr size_t kMostSteps = 12;
 
-// A node, and the axis of its result along which each run of indices holds the same values.
+// A node on the path from the copies to the product, and the axis of its result along which the copies lie. A "run" is
+// the consecutive indices of that axis that hold copies of one head.
 struct Step {
   const Node* node;
   int64_t axis;
-  size_t slot = 0;  // The operand that it comes from.
+  size_t slot = 0;  // The operand that holds the copies.
 };
 
 int64_t elements_after(const Shape& shape, int64_t axis) { return element_count(std::span(shape).subspan(axis + 1)); }
@@ -44,7 +45,8 @@ bool makes_copies(const Graph& graph, const Node& node, int64_t axis, int64_t ru
   return true;
 }
 
-// Sets the step's slot, and gives that operand's axis; nothing if the runs do not come from one operand.
+// Sets the step's slot, and gives the axis of that operand along which the copies lie. Nothing if they do not come from
+// one operand.
 std::optional<int64_t> axis_before(const Graph& graph, Step& step, int64_t run) {
   const Node& node = *step.node;
   const Shape& result = graph.shape(node.output());
@@ -64,7 +66,7 @@ std::optional<int64_t> axis_before(const Graph& graph, Step& step, int64_t run) 
   return step.axis - (std::ssize(result) - graph.type(node.input(step.slot)).rank());
 }
 
-// From the value back to the node that makes the copies. Empty if there is none.
+// The steps from the value back to the node that makes the copies. Empty if there is no such node.
 std::vector<Step> trace_copies(const Graph& graph, ValueId value, int64_t axis, int64_t run) {
   std::vector<Step> steps;
   while (steps.size() < kMostSteps) {
@@ -103,7 +105,7 @@ std::optional<Copies> find_copies(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-// What the copying node gives, with one index for each run.
+// The result of the copying node with each head only once.
 ValueId without_copies(Draft& draft, const Step& step, int64_t run, const Shape& shape) {
   const Node& node = *step.node;
   const std::optional<Encoding>& encoding = draft.type(node.output()).encoding;

@@ -1,6 +1,6 @@
 // ONNX Runtime gives HTP a quantized LayerNorm or InstanceNorm only if its bias is int32. With any other it dequantizes
-// the data and runs the norm in fp16, at up to five times the cycles. The same numbers fit int32. HTP then wants a
-// scale of uint8 or a symmetric one, so this applies where one of those holds the scale exactly.
+// the data and runs the norm in fp16, at up to five times the cycles. So the same bias values are stored as int32. HTP
+// then wants a scale of uint8 or a symmetric one, so this applies where one of those holds the scale exactly.
 #include <algorithm>
 #include <numeric>
 #include <vector>

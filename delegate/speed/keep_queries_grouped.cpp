@@ -16,10 +16,11 @@ constexpr size_t kMostSteps = 8;
 
 struct Step {
   const Node* node;
-  size_t slot;  // Of the scores.
+  size_t slot;  // The operand that holds the scores.
 };
 
-// From the Reshape that parts the heads up to the value, in order. Empty if anything else is between them.
+// The steps from the Reshape that separates the query heads up to the value, in order. Empty if anything but
+// elementwise ops and a Softmax is between them.
 std::vector<Step> steps_to(const Graph& graph, ValueId value, const Shape& grouped, size_t depth = 0) {
   const Node* node = npu_producer(graph, value);
   if (node == nullptr || depth > kMostSteps || graph.sole_reader(value) == nullptr) return {};
@@ -39,7 +40,7 @@ std::vector<Step> steps_to(const Graph& graph, ValueId value, const Shape& group
   return {};
 }
 
-// An operand that broadcasts to the scores by head, as one that broadcasts to the grouped ones.
+// Adapts an operand such as a mask, which broadcasts to the shape `scores`, so that it broadcasts to `grouped`.
 std::optional<ValueId> grouped_operand(Draft& draft, ValueId operand, const Shape& scores, const Shape& grouped) {
   const std::optional<Encoding>& encoding = draft.type(operand).encoding;
   const int64_t rank = std::ssize(scores);

@@ -1,5 +1,6 @@
-// In a decode step a few queries meet many keys, as q x transposed(K). HTP then transposes all of K, and packs it as a
-// weight. As transposed(K x transposed(q)), it does both to the queries only. The sums are the same.
+// Swaps the operands of a decode step's q x transposed(K), in which a few queries meet many keys. As written, HTP
+// transposes all of K, and packs it as a weight. For transposed(K x transposed(q)), it transposes and packs only the
+// queries. The sums are the same.
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/movement.h"
 #include "core/ir/ops/weighted.h"
@@ -14,7 +15,7 @@ constexpr int64_t kLeastKeys = 128;
 
 Ints last_two_swapped(int64_t rank) { return moving_axis(rank, rank - 1, rank - 2); }
 
-// The Transpose that moved the keys' last axis, perhaps behind their scaling and conversion.
+// Finds the Transpose that moved the keys' last axis. `after` gets the scalings and conversions that follow it.
 const Node* key_transpose(const Graph& graph, ValueId keys, std::vector<const Node*>& after) {
   for (const Node* node = npu_producer(graph, keys); node != nullptr; node = npu_producer(graph, node->input())) {
     if (graph.sole_reader(node->output()) == nullptr) break;
@@ -66,7 +67,7 @@ std::optional<Faster> put_keys_first(Draft& draft, const Node& node) {
       keys = draft.redo(*step, step->op, std::move(inputs));
     }
   }
-  // Only a second operand may be int16.
+  // The keys become uint16, since only a second operand may be int16.
   if (draft.type(keys).dtype == DataType::kInt16) {
     const Node* convert = graph.producer_if<ops::Convert>(keys);
     if (convert != nullptr && graph.encoding(convert->input())) keys = convert->input();

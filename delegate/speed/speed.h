@@ -19,13 +19,15 @@ std::optional<Faster> elu_channels_last(Draft& draft, const Node& node);
 std::optional<Faster> integer_norm(Draft& draft, const Node& node);
 std::optional<Faster> group_queries(Draft& draft, const Node& node);
 std::optional<Faster> keep_queries_grouped(Draft& draft, const Node& node);
-std::optional<Faster> split_heads(Draft& draft, const Node& node, bool always);  // Or only where that is known to gain.
+// Without `always`, splits only where that is known to be faster.
+std::optional<Faster> split_heads(Draft& draft, const Node& node, bool always);
 std::optional<Faster> put_keys_first(Draft& draft, const Node& node);
 
-// The same before the repair that makes a 16-bit second operand symmetric, so that it falls on the queries.
+// put_keys_first() as an early rewrite, before the repair that makes a 16-bit second operand symmetric. That repair
+// then rounds the queries and not the keys.
 RewriteResult put_keys_first_before_repair(const Graph& graph, const Node& node);
 
-// Whether a MatMul's second operand is a copy of fewer heads, which group_queries() does without.
+// Whether a MatMul's second operand repeats its heads, in copies that group_queries() would remove.
 bool has_copied_heads(const Graph& graph, const Node& product);
 
 }  // namespace npuc::speed

@@ -1,5 +1,6 @@
-// Exporters part an attention's heads with Transposes, and compute all their scores as one tensor. A head is a run of
-// channels of the tokens, which HTP slices and joins for next to nothing, and the scores of one head stay on the chip.
+// Computes an attention head by head. Exporters separate the heads with Transposes, and compute all their scores as one
+// tensor. But a head is a run of the tokens' channels, which HTP slices and joins for next to nothing, and the scores
+// of one head fit in on-chip memory (VTCM).
 #include <algorithm>
 #include <map>
 #include <vector>
@@ -17,7 +18,8 @@ namespace npuc::speed {
 namespace {
 
 constexpr int64_t kMostHeads = 32;
-// 16-bit scores of this many bytes spill. For fewer, and at 8 bits, the split is as likely to lose as to gain.
+// 16-bit scores of this many bytes spill from VTCM. For fewer, and at 8 bits, the split is as likely to lose as to
+// gain.
 constexpr int64_t kLeastScoreBytes = int64_t{6} << 20;
 
 // The axes of an operand, as [batch, heads, tokens, channels].
@@ -33,7 +35,8 @@ StridedView by_head(StridedView view, bool has_tokens_last) {
   return view;
 }
 
-// The view, if its base holds whole tokens one after another, and each head is a run of their channels.
+// The operand as a view of a base that holds whole tokens one after another, with each head a run of their channels.
+// Nothing if there is no such base.
 std::optional<StridedView> as_channels(const Graph& graph, ValueId operand, bool has_tokens_last) {
   std::vector<StridedView> views = strided_views(graph, operand);
   std::optional<StridedView> found;
@@ -45,7 +48,7 @@ std::optional<StridedView> as_channels(const Graph& graph, ValueId operand, bool
                       view.offset + shape[1] * shape[3] <= width &&
                       (shape[0] == 1 || view.strides[0] == shape[2] * width) &&
                       graph.type(view.base).elements() == shape[0] * shape[2] * width;
-    // Steps before the heads were parted stay where they are.
+    // Stops at the first base that is shaped as tokens, so that earlier steps are not repeated for each head.
     if (fits && (!found || graph.shape(found->base).back() != found->strides[2])) found = view;
   }
   return found;
@@ -56,7 +59,7 @@ class HeadWriter {
   HeadWriter(Draft& draft, const Attention& attention, int64_t rows)
       : draft_(draft), attention_(attention), rows_(rows) {}
 
-  // [batch, rows, queries / rows, channels]
+  // Adds the nodes of one head. Its result is [batch, rows, queries / rows, channels].
   ValueId write(int64_t head, const StridedView& queries, const StridedView& keys, const StridedView& values) {
     const ValueId query = stepped(channels_of(queries, head, rows_), queries);
     const ValueId key = stepped(draft_.transpose(channels_of(keys, head, 1), {0, 1, 3, 2}), keys);
@@ -100,7 +103,7 @@ class HeadWriter {
     return draft_.slice(tokens, 3, view.offset + head * view.shape[3], view.shape[3]);
   }
 
-  // What one head's scores meet of an operand that broadcasts to all scores.
+  // One head's part of an operand, such as a mask, that broadcasts to the scores of all heads.
   ValueId mask_of(ValueId operand, int64_t head) {
     const Shape shape = padded_to_rank(draft_.shape(operand), 4);
     if (shape[1] > 1) operand = draft_.slice(operand, draft_.type(operand).rank() - 3, head, 1);
@@ -114,7 +117,8 @@ class HeadWriter {
   std::map<std::pair<ValueId, Shape>, ValueId> reshapes_;
 };
 
-// HTP converts a tensor of few rows slowly, so scores that change their width are laid out as an image.
+// Whether the scores change their bit width between the two products. HTP converts a tensor of few rows slowly, so such
+// scores are laid out as an image.
 bool changes_width(const Graph& graph, const Attention& attention) {
   return size_of(graph.type(attention.scores->output()).dtype) != size_of(graph.type(attention.mix->input()).dtype);
 }

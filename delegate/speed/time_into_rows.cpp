@@ -1,12 +1,12 @@
-// A stack of 1-D layers on [N, C, 1, T] works on [N, C, rows, T / rows] instead. HTP computes on tiles of 8 rows, and
-// shares out its work by rows, so at a height of 1 most of it is idle.
+// Folds time into rows: a stack (a connected group of 1-D layers) on [N, C, 1, T] works on [N, C, rows, T / rows]
+// instead. HTP computes on tiles of 8 rows, and shares out its work by rows, so at a height of 1 most of it is idle.
 //
 //   row 0   .. 0 0 |  0  1  2  3 |  4  5 ..      Before each kernel, a row takes the overlap from its neighbours,
 //   row 1   .. 2 3 |  4  5  6  7 |  8  9 ..      and the padding where it has none. So every result sums the same
 //   row 2   .. 6 7 |  8  9 10  0 |  0  0 ..      products as before, at the seams and the ends too.
 //
-// The pitch of the rows follows each change of rate. Where the length does not divide, the last row ends in junk, which
-// is replaced by padding wherever a kernel would read it.
+// The "pitch" is the length of a row, and scales with each stride or upsampling. Where the length does not divide, the
+// last row ends in "junk": meaningless values, which are replaced by padding wherever a kernel would read them.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -37,7 +37,7 @@ constexpr int64_t kLeastPitchChannelsFirst = 64;
 
 class Folder {
  public:
-  // Adds to `exits` each value that has a new one to take its place.
+  // Adds to `exits` a pair for each old value that is to be replaced, with its replacement.
   Folder(Graph& graph, const Stack& stack, const Target& target, const Folding& folding, Exits& exits)
       : graph_(graph), stack_(stack), target_(target), rows_(folding.rows), unit_(folding.unit), exits_(exits) {}
 
@@ -70,8 +70,9 @@ class Folder {
     });
   }
 
-  // HTP holds the channels last. ONNX Runtime would put the Transpose for that just before the first kernel, so that
-  // the overlaps were joined channels first, and it cancels two Transposes around a Reshape that only splits an axis.
+  // Folds a value into rows, in some cases by way of channels last, which is how HTP holds it. Left to itself, ONNX
+  // Runtime puts that Transpose just before the first kernel, so the overlaps are joined channels first. It also
+  // cancels two Transposes around a Reshape that only splits an axis.
   ValueId into_rows_for_kernels(Draft& draft, ValueId value, Sequence form, int64_t pitch) const {
     if (form.channels_last || form.channels == 1) return into_rows(draft, value, form, pitch);
     // Channels first, HTP may miscompute an overlap in which a row of zeros follows the one where the data ends.
@@ -133,7 +134,7 @@ class Folder {
         signals_.emplace(output, signal);
         take_short_slices(output, signal);
       }
-      return false;  // What else reads it keeps the node as it is.
+      return false;  // The node is not folded: readers outside the stack still use it as it is.
     }
     const std::optional<ValueId> rows = compute(draft, node);
     if (!rows) return false;
@@ -148,7 +149,8 @@ class Folder {
     return true;
   }
 
-  // Such as the last steps, which a streaming model keeps. They need no Reshape of the whole.
+  // Takes short Slices of the value straight from its rows, so that they need no Reshape of the whole. An example is
+  // the last steps, which a streaming model keeps.
   void take_short_slices(ValueId value, const Signal& signal) {
     const Sequence& form = sequence(value);
     const std::vector<Use> uses(graph_.uses(value).begin(), graph_.uses(value).end());
@@ -202,7 +204,7 @@ class Folder {
     const Sequence& form = sequence(output);
     if (node.op.is<ops::Conv>() || node.op.is<ops::ConvTranspose>() || node.op.is<ops::Pool>())
       return slide_over_rows(draft, node, signals_.at(node.input()));
-    // Junk would count in its statistics.
+    // A GroupNorm must fill its rows exactly, or junk would count in its statistics.
     if (node.op.is<ops::GroupNorm>() && form.length != rows_ * pitch(output)) return std::nullopt;
 
     std::vector<ValueId> inputs = node.inputs;
@@ -308,8 +310,8 @@ bool time_into_rows(Graph& graph, Report& report, const Target& target, int64_t 
     changed = true;
   }
   if (!changed) return false;
-  // Only now, so that each stack finds the graph as it was analysed; and backwards, since a new value may be an old
-  // one.
+  // Values are replaced only now, so that each stack finds the graph as it was analysed. The order is reversed, since a
+  // replacement may itself be an old value that gets replaced.
   for (auto exit = exits.rbegin(); exit != exits.rend(); ++exit) take_over(folded, exit->first, exit->second);
   graph = std::move(folded);
   return true;

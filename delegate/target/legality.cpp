@@ -8,7 +8,7 @@
 namespace npuc {
 namespace {
 
-// An op that HTP lacks breaks that one rule, and no other is worth mending.
+// An op that HTP lacks is checked only against the first rule, "op", since meeting the others would not help it.
 const std::vector<const Rule*>& rules_for(std::string_view label) {
   static const std::vector<const Rule*> kForMissingOps = {&all_rules().front()};
   static const auto kByLabel = [] {

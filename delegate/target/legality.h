@@ -28,7 +28,7 @@ inline bool is_legal(const Target& target, const Graph& graph, const Node& node)
   return violations(target, graph, node).empty();
 }
 
-// Whether the node breaks a rule, and only such as a workaround gets around.
+// Whether the node breaks at least one rule, and every rule that it breaks has a workaround.
 bool needs_workaround(const Target& target, const Graph& graph, const Node& node);
 
 inline bool has_16_bit_weights(const Target& target) { return target.arch >= 73; }

@@ -33,7 +33,8 @@ bool is_norm_parameter(const Candidate& c, size_t index) {
          (op.is<ops::LayerNorm>() || op.is<ops::BatchNorm>() || op.is<ops::GroupNorm>());
 }
 
-// An op with any float tensor is computed in float, between a Dequantize and a Quantize. Those two themselves are not.
+// An op with any float tensor is computed in float, between a Dequantize and a Quantize. A Quantize or Dequantize
+// itself counts as quantized.
 Arithmetic arithmetic_of(const Candidate& c) {
   if (c.node.op.is<ops::Convert>() || c.node.op.is<ops::Reinterpret>()) {
     return arithmetic_of(c.input().encoding ? c.input() : c.output());

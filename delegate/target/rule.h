@@ -40,7 +40,7 @@ struct Candidate {
   std::vector<ValueId> tensors() const;
 };
 
-// What breaks a rule, or nothing.
+// A description of what breaks a rule, or nothing if the rule holds.
 using Finding = std::optional<std::string>;
 
 template <class... Args>
@@ -49,7 +49,7 @@ Finding found_if(bool broken, fmt::format_string<Args...> format, Args&&... args
   return fmt::vformat(format, fmt::make_format_args(args...));
 }
 
-// One row gives the check, the reason for a CPU fallback, and a line of docs/ops.md.
+// A legality rule. One entry gives the check, the reason for a CPU fallback, and a line of docs/ops.md.
 struct Rule {
   std::string_view id;
   std::string_view ops;  // Labels with spaces between them. Empty for all ops.

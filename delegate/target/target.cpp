@@ -11,8 +11,8 @@
 namespace npuc {
 namespace {
 
-// fp16 belongs to the SoC, not to the arch. An arch stands for its usual SoC. A memory of 0 is one that Qualcomm has
-// not published, and leaves the size to its compiler.
+// fp16 belongs to the SoC, not to the arch. An arch stands for its usual SoC. MB is the on-chip memory (VTCM); 0 means
+// that Qualcomm has not published it, and leaves the size to its compiler.
 // clang-format off
 constexpr auto kTargets = std::to_array<Target>({
     // name     arch  fp16  number  MB

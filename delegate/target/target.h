@@ -12,7 +12,7 @@ struct Target {
   int arch = 0;           // 73
   bool has_fp16 = false;  // Without it, no float op is legal.
   int soc_model = 0;      // QNN's number for the SoC; 0 for an architecture.
-  int vtcm_mb = 0;        // On-chip memory. A device refuses a context that plans for more than it has.
+  int vtcm_mb = 0;        // On-chip memory. A device refuses an HTP context that plans for more than it has.
 
   bool is_soc() const { return soc_model != 0; }
 };

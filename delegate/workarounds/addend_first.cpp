@@ -1,5 +1,5 @@
-// A constant that is added after a quantized ConvTranspose is folded into its bias, wrongly, unless it is the Add's
-// first operand. Exact.
+// Qualcomm's compiler folds a constant that is added after a quantized ConvTranspose into its bias, wrongly, unless the
+// constant is the Add's first operand. So the operands are swapped. Exact.
 #include "core/ir/ops/weighted.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
@@ -7,7 +7,7 @@
 namespace npuc::workarounds {
 namespace {
 
-// Ops in between count for nothing, since the compiler looks past many.
+// Skips any ops without weights in between, since Qualcomm's compiler looks past many of them.
 bool follows_transposed_conv(const Graph& graph, ValueId value) {
   constexpr int kMostSteps = 16;
   for (int step = 0; step < kMostSteps; ++step) {

@@ -1,5 +1,5 @@
-// A depthwise ConvTranspose is miscomputed with output padding. That only gives back what the end pad crops, so the
-// pad crops less instead. Exact.
+// HTP miscomputes a depthwise ConvTranspose with output padding. Output padding only gives back what the end pad crops,
+// so both shrink by the same amount. Exact.
 #include <algorithm>
 
 #include "core/ir/ops/weighted.h"

@@ -79,7 +79,7 @@ RewriteResult undo(const Graph& graph, const Node& node) {
   if (!encoding || !clamping) return kNoMatch;
   const std::optional<Encoding>& from = graph.encoding(clamping->input);
   if (!from) return kNoMatch;
-  // A fence goes altogether, unless it is all that is left of a Relu.
+  // A fence is left for remove_fence() to drop, unless it does the work of a Relu.
   if (is_fence(graph, node) && (clamping->bounds != Bounds::relu() || real_range(*from).min == 0)) return kNoMatch;
 
   const Node* producer = graph.producer(clamping->input);

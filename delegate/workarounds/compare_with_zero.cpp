@@ -1,4 +1,5 @@
-// A Cast from an integer to bool only narrows it, so 5 stays 5 and 256 may be false. It becomes x != 0. Exact.
+// On HTP, a Cast from an integer to bool only narrows the integer, so 5 stays 5 and 256 may be false. The Cast becomes
+// x != 0. Exact.
 #include "core/ir/ops/conversion.h"
 #include "delegate/target/legality.h"
 #include "delegate/workarounds/parts.h"

@@ -1,5 +1,5 @@
-// A Concat that has to requantize an input often does not saturate it, and skips the saturation of a Quantize just
-// before it. Such an input gets the result's encoding first. Exact.
+// On HTP, a Concat that has to requantize an input often does not saturate it, and skips the saturation of a Quantize
+// just before it. Such an input gets the result's encoding first. Exact.
 #include <optional>
 #include <vector>
 

@@ -1,5 +1,5 @@
-// HTP stores a Pad's value under the encoding of the input, so one that only the output's holds is lost. The input
-// takes the output's encoding first. Exact.
+// HTP stores a Pad's value under the encoding of the input, so a value that only the output's encoding can hold is
+// lost. The input takes the output's encoding first. Exact.
 #include <optional>
 
 #include "core/ir/ops/movement.h"

@@ -1,5 +1,5 @@
-// An 8-bit Max or Min of a tensor with itself is miscomputed if a ConvTranspose gives that tensor to an output too.
-// Such an op only converts, and a fence does that instead. Exact.
+// An 8-bit Max or Min of a tensor with itself is miscomputed if a ConvTranspose writes that tensor and it is also a
+// graph output. Such an op only changes the encoding, and a fence does that instead. Exact.
 #include <optional>
 
 #include "delegate/workarounds/fence.h"

@@ -1,5 +1,6 @@
-// Qualcomm merges a Cast from float to an integer with the Cast after it. On to int64 the result is then rounded, not
-// truncated, and back to float it keeps its fraction. A fence keeps the two apart. Exact.
+// Qualcomm's compiler merges a Cast from float to an integer with the Cast after it. If the second goes to int64, the
+// result is then rounded, not truncated; if it goes back to float, the result keeps its fraction. A fence keeps the two
+// apart. Exact.
 #include <algorithm>
 
 #include "core/ir/ops/conversion.h"
@@ -24,7 +25,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   if (cast->to == DataType::kInt32)
     return patch.replace(node.output(), add_fence(patch, patch.add(node.op, node.inputs)));
 
-  // HTP has no Max of bytes, and casts them to float wrongly. A Cast from float saturates, and one from int32 does not.
+  // A Cast to uint8 goes through int32, since HTP has no Max of bytes, and casts them to float wrongly. The Clamp is
+  // needed because a Cast from float saturates, and one from int32 does not.
   const ValueId bounded = patch.add(ops::Clamp{{0, 255}}, node.inputs);
   const ValueId whole = add_fence(patch, patch.add(ops::Cast{DataType::kInt32}, {bounded}));
   for (const Use use : graph.uses(node.output())) {

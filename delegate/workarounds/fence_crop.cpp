@@ -27,8 +27,8 @@ bool is_miscomputed_from(const Graph& graph, const Node& node, int64_t column) {
   return inside > 0 && inside + weight[3] <= tile;
 }
 
-// The node's data starts at this column of the value. HTP may read it from any tensor that the value is cut or joined
-// from.
+// Whether the convolution's data starts at a column that HTP miscomputes. The data starts at `column` of `value`, and
+// HTP may read it from any tensor that the value is sliced or concatenated from.
 bool has_wrong_start(const Graph& graph, const Node& node, ValueId value, int64_t column, int steps) {
   if (column > 0 && is_miscomputed_from(graph, node, column)) return true;
   const Node* producer = graph.producer(value);

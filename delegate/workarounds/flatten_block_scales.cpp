@@ -1,5 +1,5 @@
-// LPBQ's two levels of scales are refused, or miscomputed beside a float bias. A target with fp16 takes their products,
-// one float scale for each block. Exact.
+// Qualcomm's compiler refuses LPBQ's two levels of scales, or miscomputes them beside a float bias. On a target with
+// fp16 they are replaced by their products, one float scale for each block. Exact.
 #include <algorithm>
 #include <cmath>
 #include <span>

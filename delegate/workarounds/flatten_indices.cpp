@@ -1,5 +1,5 @@
-// A Gather that reaches rank 5 through indices of several axes is refused or miscomputed. It takes flat indices, and a
-// Reshape follows. Exact.
+// A Gather that reaches rank 5 through indices of several axes is refused or miscomputed. So its indices are flattened,
+// and a Reshape follows. Exact.
 #include "core/ir/ops/indexing.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"

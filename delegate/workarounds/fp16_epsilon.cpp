@@ -1,6 +1,7 @@
 // An epsilon that keeps a logarithm or a quotient finite guards nothing if it rounds to zero in fp16. One that is
-// added, or is a lower bound, becomes fp16's least positive number. unfuse-epsilon has taken those out of layers by
-// now. A norm keeps its own: HTP computes those right with an epsilon of 1e-12.
+// added, or is a lower bound, becomes fp16's least positive number. The earlier pass unfuse-epsilon has moved such
+// epsilons out of biases and fused clamps. A norm keeps its epsilon: HTP computes norms right even with an epsilon of
+// 1e-12.
 #include <algorithm>
 #include <optional>
 #include <vector>
@@ -18,7 +19,7 @@ constexpr float kLeastHalf = 0x1p-24F;
 
 bool is_lost(float value) { return value > 0 && round_to_half(value) == 0; }
 
-// Every element must be lost, or it is an ordinary constant that happens to have a small one.
+// Every element must round to zero in fp16. Otherwise it is an ordinary constant that happens to have a tiny element.
 bool is_lost_constant(const Tensor* constant) {
   return constant != nullptr && constant->type.dtype == DataType::kFloat32 && constant->type.elements() > 0 &&
          std::ranges::all_of(constant->values<float>(), is_lost);

@@ -1,6 +1,7 @@
-// An attention mask of -3.4e38 is infinite in fp16, and then 0 x mask is NaN, as is a Softmax over a row that is masked
-// whole. A constant past fp16's range becomes 16384, if it only ever reaches ops that flatten it. That hides as much,
-// and three such masks can still be added. Only a row that is masked whole changes: it follows its scores.
+// An attention mask of -3.4e38 is infinite in fp16, and then 0 x mask is NaN, as is a Softmax over a fully masked row.
+// A constant past fp16's range gets the magnitude 16384, if it only ever reaches ops that "flatten" it: a Softmax, a
+// Sigmoid or a Cast to bool. 16384 masks just as well, and three such masks can still be added. Only a fully masked row
+// changes: its result then depends on its scores.
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -17,7 +18,7 @@ namespace npuc::workarounds {
 namespace {
 
 constexpr float kLeastOverflow = 65520;
-constexpr float kLeastMaskFactor = 1e9F;  // A smaller factor may be meant as a number.
+constexpr float kLeastMaskFactor = 1e9F;  // A smaller factor of a Mul may be an ordinary number and not a mask.
 constexpr float kMask = 16384;
 
 bool carries_a_mask(const Node& node, size_t slot) {

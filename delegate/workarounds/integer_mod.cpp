@@ -14,7 +14,7 @@ bool may_be_zero(const Tensor* constant) {
   return constant == nullptr || std::ranges::count(constant->to_integers(), 0) > 0;
 }
 
-// A remainder with the sign of the dividend gets that of the divisor.
+// Turns a remainder with the sign of the dividend into one with the sign of the divisor.
 ValueId with_sign_of_divisor(const Graph& graph, const Node& node, Patch& patch, ValueId rest, ValueId divisor) {
   const ValueId zero = add_scalar(patch, 0, patch.type(rest).dtype);
   const Tensor* constant = graph.constant(node.input(1));
@@ -47,7 +47,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   const ValueId whole = add_binary(patch, Kind::kMul, add_binary(patch, Kind::kDiv, dividend, divisor), divisor);
   ValueId rest = add_binary(patch, Kind::kSub, dividend, whole);
   if (!is_byte && is_binary(&node, Kind::kMod)) rest = with_sign_of_divisor(graph, node, patch, rest, divisor);
-  if (may_be_zero(graph.constant(node.input(1)))) {  // ONNX leaves that open, and the host's Mod gives 0.
+  if (may_be_zero(graph.constant(node.input(1)))) {  // ONNX leaves x mod 0 undefined, and the host gives 0.
     const ValueId zero = add_scalar(patch, 0, patch.type(rest).dtype);
     rest = patch.add(ops::Select{}, {add_binary(patch, Kind::kEqual, divisor, zero), zero, rest});
   }

@@ -1,6 +1,6 @@
 // In ONNX, DQ, op, Q is the quantized op: Qualcomm's provider fuses the three, and ONNX Runtime even quantizes a float
-// weight for it. So a float op that stands alone there gets a Clip to fp16's range before it, which also keeps it
-// float when npuc reads the file again. Exact: the bounds lie outside the input's encoding.
+// weight for it. So a float op that stands alone between a DQ and a Q gets a Clip to fp16's range before it, which also
+// keeps it float when npuc reads the file again. Exact: the bounds lie outside the input's encoding.
 #include <algorithm>
 #include <optional>
 
@@ -21,7 +21,7 @@ std::optional<Encoding> dequantized_from(const Graph& graph, ValueId value) {
   return convert != nullptr && !graph.encoding(value) ? graph.encoding(convert->input()) : std::nullopt;
 }
 
-// The first input that comes at run time, if all such were dequantized.
+// The first float input that is not a constant, provided that every such input comes from a Dequantize.
 std::optional<size_t> slot_to_clip(const Graph& graph, const Node& node) {
   std::optional<size_t> first;
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {

@@ -1,7 +1,7 @@
-// With 16-bit data, HTP's sum of products is off by about a hundred of its own steps. That is nothing while thousands
-// of them make a step of the result. It is most of the result if the input uses only a few steps of its range, as one
-// that calibration saw as zeros does. So a layer whose every sum is coarser than its result runs in float, which
-// without fp16 is on the CPU. Exact.
+// With 16-bit data, HTP's sum of products is off by about a hundred steps of the sum (input scale x weight scale). That
+// is harmless while thousands of such steps make one step of the result. It is most of the result if the input uses
+// only a few steps of its range, as an input that was all zeros in calibration does. So a layer runs in float if, in
+// every channel, a step of the sum is larger than a step of the result. Without fp16 that means on the CPU. Exact.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -15,7 +15,9 @@ namespace npuc::workarounds {
 namespace {
 
 constexpr float kLargestHalf = 65504;
-constexpr float kLargestInput = 65535;  // Zeros get the scale 1. fp16 rounds all but the last 16 steps to a number.
+// The peak of an input that was calibrated on zeros, and so has the scale 1. All but its last 16 steps are finite in
+// fp16.
+constexpr float kLargestInput = 65535;
 
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
   if (!ops::is_weighted(node.op) || graph.constant(node.input(1)) == nullptr) return kNoMatch;
@@ -24,7 +26,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
   const std::optional<Encoding>& output = graph.encoding(node.output());
   if (!data || !weight || !output || data->bits != 16 || !data->is_movable() || !output->is_movable()) return kNoMatch;
 
-  // A 16-bit weight is no better than its upper byte.
+  // A 16-bit weight counts with the step of its upper byte, since HTP is no more precise than that.
   const double weight_step = std::ldexp(std::ranges::min(weight->scale), std::max(weight->bits - 8, 0));
   const double gain = data->scale[0] * weight_step / output->scale[0];
   if (gain <= 1 || real_peak(*output) > kLargestHalf || !is_legal(target, graph, node)) return kNoMatch;

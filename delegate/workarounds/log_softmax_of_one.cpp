@@ -1,4 +1,4 @@
-// A float LogSoftmax over one element is miscomputed. It is x - x. Exact.
+// A float LogSoftmax over one element is miscomputed. It becomes x - x. Exact.
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/reduction.h"
 #include "delegate/target/legality.h"

@@ -1,5 +1,5 @@
 // At 16 bits, HTP merges Min(x, constant) and a later Max(x, constant) into a wrong clamp, even across a Transpose. It
-// leaves alone a Min whose constant comes first. Exact.
+// leaves alone a Min whose constant comes first, so the operands are swapped. Exact.
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
 

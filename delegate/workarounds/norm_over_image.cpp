@@ -1,5 +1,5 @@
-// A group or instance norm needs two spatial axes: with another number it is miscomputed or refused, and so it is
-// with a row of half a million values. It runs on the same values as an image of shorter rows. Exact.
+// HTP miscomputes or refuses a group or instance norm that does not have two spatial axes, or that has a row of half a
+// million values. So the norm runs on the same values, reshaped to an image with short enough rows. Exact.
 #include <algorithm>
 #include <cmath>
 #include <utility>

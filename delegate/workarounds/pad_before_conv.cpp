@@ -1,5 +1,5 @@
-// A float convolution is miscomputed if its padding is as wide as its kernel. A Pad does the padding, behind a fence,
-// since ONNX Runtime would fold it back. Exact.
+// A float convolution is miscomputed if its padding is as wide as its kernel. A Pad does the padding, followed by a
+// fence, without which ONNX Runtime would fold it back into the convolution. Exact.
 #include <utility>
 #include <vector>
 

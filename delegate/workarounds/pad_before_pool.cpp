@@ -1,6 +1,7 @@
-// Average and Lp pools are often miscomputed with padding, and were never found to be without. A Pad does it instead.
-// Padding that must not count then takes a correction, which no encoding would hold exactly: a quantized pool keeps
-// the padding that HTP gets right, and with any other it runs in float. Exact up to rounding.
+// HTP often miscomputes average and Lp pools with padding, and has no known fault without it. So a Pad does the
+// padding. If the average must not count the padding, the result is then multiplied by a correction. No encoding would
+// hold that exactly, so such a quantized pool keeps padding that HTP gets right, and with any other runs in float.
+// Exact up to rounding.
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -15,7 +16,7 @@ namespace {
 
 constexpr int64_t kLongestAxis = 1 << 16;
 
-// What turns the mean of each whole window along an axis into that of the elements that count.
+// The factors that turn the mean of each whole window along an axis into the mean of the elements that count.
 Tensor window_corrections(const ops::Pool& pool, int64_t axis, int64_t input_size, const Shape& output) {
   const int64_t before = pool.window.pads_begin[axis];
   const int64_t first = pool.count_include_pad ? 0 : before;

@@ -1,4 +1,4 @@
-// A Pad that repeats the data, in a way that HTP lacks, is a Concat of the data with Slices of it. Exact.
+// A reflect, edge or wrap Pad that HTP lacks becomes a Concat of the data with Slices of it. Exact.
 #include <algorithm>
 #include <utility>
 #include <vector>

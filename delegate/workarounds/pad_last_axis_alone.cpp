@@ -1,5 +1,5 @@
-// A Pad that grows the last axis only at its end leaves garbage, if it or a neighbour that the compiler merges it with
-// changes another axis too. That end is padded alone, on a matrix between Reshapes. Exact.
+// On HTP, a Pad that grows the last axis only at its end leaves garbage, if it or a neighbour that the compiler merges
+// it with changes another axis too. That end is padded alone, on a matrix between Reshapes. Exact.
 #include <algorithm>
 #include <utility>
 
@@ -11,7 +11,8 @@
 namespace npuc::workarounds {
 namespace {
 
-// The compiler merges a Slice into the Pad that it reads.
+// Whether a Slice cuts off the leading padding of the last axis. Qualcomm's compiler merges a Slice into the Pad that
+// it reads, which leaves a Pad that grows only the end.
 bool loses_its_begin(const Graph& graph, const Node& node, const ops::Pad& pad) {
   return pad.begin.size() > 2 && std::ranges::any_of(graph.uses(node.output()), [&](Use use) {
            const auto* slice = graph.node(use.node).op.get_if<ops::Slice>();
@@ -33,7 +34,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   const bool pads_others = std::ranges::max(others.begin) > 0 || std::ranges::max(others.end) > 0;
   Patch patch(graph, node);
   ValueId x = node.input();
-  if (output.rank() == 2) {  // Its rows are added flat, so that there is a Reshape between the two Pads.
+  if (output.rank() == 2) {  // A matrix gets its new rows as a vector, so that a Reshape separates the two Pads.
     if (!pads_others) return kNoMatch;
     x = patch.reshape(x, {graph.type(x).elements()});
     others = {{others.begin[0] * width}, {others.end[0] * width}, pad->mode, pad->value};

@@ -7,7 +7,7 @@
 #include "core/ir/ops/window.h"
 #include "core/rewrite/patch.h"
 
-// Questions and small pieces of graph that several workarounds share.
+// Predicates and small graph builders that several workarounds share.
 namespace npuc::workarounds {
 
 using Kind = ops::Binary::Kind;
@@ -23,7 +23,7 @@ bool is_unary(const Node* node, ops::Unary::Kind kind);
 ValueId behind_views(const Graph& graph, ValueId value);
 std::vector<const Node*> readers_past_views(const Graph& graph, ValueId value);
 
-// The real values that a per-tensor encoding holds, and the largest size of one.
+// The range of real values that a per-tensor encoding holds, and the largest magnitude in that range.
 ops::Bounds real_range(const Encoding& encoding);
 float real_peak(const Encoding& encoding);
 

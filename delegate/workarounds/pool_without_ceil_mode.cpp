@@ -1,5 +1,5 @@
-// HTP miscomputes ceil_mode, so what it adds becomes padding at the end. That must not count towards an average, so
-// padding that does count becomes a Pad. Exact.
+// HTP miscomputes ceil_mode, so what it adds becomes padding at the end. An average must not count that new padding, so
+// any padding that it does count becomes a Pad. Exact.
 #include "core/ir/ops/pool.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
@@ -15,7 +15,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   pool.ceil_mode = false;
   pool.window = given->window_without_ceil_mode({input.shape.begin() + 2, input.shape.end()});
   for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
-    // ONNX Runtime refuses that, and only a dilated pool can need it.
+    // ONNX Runtime refuses a pad as large as the kernel. Only a dilated pool can need one.
     if (pool.window.pads_end[axis] >= pool.kernel[axis]) return kNoMatch;
   }
 

@@ -1,5 +1,5 @@
-// HTP takes 16-bit slopes only on the last axis. With the data as a matrix, they stay there when ONNX Runtime moves
-// Transposes. Exact.
+// HTP takes a PRelu's 16-bit slopes only on the last axis. The data is reshaped to a matrix, so that the slopes stay on
+// that axis when ONNX Runtime moves Transposes. Exact.
 #include "core/ir/ops/movement.h"
 #include "core/rewrite/views.h"
 #include "delegate/workarounds/parts.h"

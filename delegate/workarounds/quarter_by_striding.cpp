@@ -1,5 +1,6 @@
-// Taking the first quarter of a last axis of 4, 8, 16 or 32 elements, as boxes[:, 0] does, gets the last row wrong at
-// many odd numbers of rows. With each quarter as a row of its own, a Slice takes every fourth. Exact.
+// HTP gets the last row wrong, for many odd numbers of rows, when it takes the first quarter of a last axis of 4, 8, 16
+// or 32 elements, as boxes[:, 0] does. So each quarter is reshaped to a row of its own, and a Slice takes every fourth
+// row. Exact.
 #include <algorithm>
 #include <bit>
 #include <ranges>

@@ -1,6 +1,6 @@
 // With 16-bit data and a weight of up to 8 bits, an output channel is garbage if its multiplier, input scale x weight
-// scale / output scale, is under about 2^-24. Its weights and its bias are rounded to a scale that keeps it above.
-// That moves each product by less than 2^-7 of an output step.
+// scale / output scale, is under about 2^-24. Its weights and its bias are rounded to a scale that keeps the multiplier
+// above that. That moves each product by less than 2^-7 of an output step.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kLeastMultiplier = 0x1p-23;
 
-// The same real values, as nearly as the other scales hold them. In double, since a float has too few digits for int32.
+// Requantizes the tensor to the scales of `to`. It computes in double, since a float has too few digits for int32.
 Tensor rounded_to(const Tensor& tensor, const Encoding& from, const Encoding& to) {
   Ints stored = tensor.to_integers();
   for (int64_t i = 0; i < std::ssize(stored); ++i) {

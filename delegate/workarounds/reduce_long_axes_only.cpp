@@ -1,5 +1,5 @@
-// A quantized reduction over several axes is miscomputed if one of them has a single element. It leaves those out.
-// Exact.
+// A quantized reduction over several axes is miscomputed if one of them has a single element. So axes of size 1 are
+// dropped from its list. Exact.
 #include "core/ir/ops/reduction.h"
 #include "delegate/workarounds/workaround.h"
 

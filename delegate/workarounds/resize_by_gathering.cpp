@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kLongestAxis = 1 << 24;  // A float holds every position.
 
-// The input position that each output position reads: what the op makes of 0, 1, 2 and so on.
+// The input position that each output position reads, found by resizing the ramp 0, 1, 2 and so on.
 Ints positions_read(const ops::Resize& resize, size_t axis, int64_t size) {
   ops::Resize line = resize;
   line.sizes = {1, resize.sizes[axis], 1};

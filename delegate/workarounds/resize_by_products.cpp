@@ -20,7 +20,7 @@ using kernels::reference::Samples;
 
 constexpr int64_t kLargestMatrix = 1 << 20;
 
-// The data is [outer, length, inner] in both.
+// multiply() and sum_taps() both resize the middle axis of [outer, length, inner].
 ValueId multiply(Patch& patch, ValueId x, const std::vector<Samples>& samples) {
   const Shape shape = patch.type(x).shape;
   const int64_t count = std::ssize(samples);

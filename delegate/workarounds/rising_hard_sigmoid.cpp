@@ -1,4 +1,4 @@
-// A 16-bit HardSigmoid with a negative alpha is miscomputed. It gets the positive one, and 0 - x for its input. Exact:
+// A 16-bit HardSigmoid with a negative alpha is miscomputed. So alpha is negated, and the input becomes 0 - x. Exact:
 // the negated values have the mirrored encoding.
 #include <optional>
 

@@ -21,7 +21,7 @@ constexpr float kLargestHalf = 65504;
 constexpr float kFactor = 0.25F;
 constexpr int kMostSteps = 6;
 
-// What the value's size cannot exceed in fp16, as far as the ops just before it tell.
+// An upper bound on the value's magnitude in fp16, as far as the ops just before it tell.
 float peak_of(const Graph& graph, ValueId value, int steps) {
   using enum ops::Unary::Kind;
   value = behind_views(graph, value);
@@ -54,7 +54,7 @@ bool is_scalar(const Graph& graph, ValueId value, float wanted) {
   return constant != nullptr && constant->type == TensorType{} && constant->to_floats()[0] == wanted;
 }
 
-// The Mul that gives b s, if the divisor is that.
+// The Mul that gives b s, if this workaround has already scaled the divisor; otherwise null.
 const Node* scaling_of(const Graph& graph, ValueId divisor) {
   const Node* product = graph.producer(divisor);
   const Node* select = is_binary(product, Kind::kMul) ? graph.producer_if<ops::Select>(product->input(1)) : nullptr;
@@ -70,7 +70,8 @@ bool divides_floats(const Graph& graph, const Node* node) {
 RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
   if (!divides_floats(graph, &node)) return kNoMatch;
   const ValueId divisor = node.inputs.back();
-  if (graph.constant(divisor) != nullptr && graph.type(divisor).elements() == 1) return kNoMatch;  // HTP gets it right.
+  // HTP divides correctly by a scalar constant.
+  if (graph.constant(divisor) != nullptr && graph.type(divisor).elements() == 1) return kNoMatch;
   if (scaling_of(graph, divisor) != nullptr || peak_of(graph, divisor, kMostSteps) <= kLargestDivisor) return kNoMatch;
   if (!is_legal(target, graph, node)) return kNoMatch;
 

@@ -1,5 +1,5 @@
-// A quantized ScatterElements that adds is accepted and miscomputed if its tensors differ in their encodings. In float
-// it is refused, so whoever runs the ONNX leaves it to the CPU, as npuc does. Exact.
+// A quantized ScatterElements that adds is accepted and miscomputed if its tensors differ in their encodings. So it
+// becomes a float op. HTP refuses that form, and whoever runs the ONNX leaves it to the CPU, as npuc does. Exact.
 #include "core/ir/ops/indexing.h"
 #include "delegate/target/legality.h"
 #include "delegate/workarounds/parts.h"

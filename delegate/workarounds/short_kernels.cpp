@@ -17,8 +17,8 @@ namespace {
 
 constexpr int64_t kMostTaps = 8;
 
-// Stretches of one axis of a rank-4 tensor, which read as zero beyond its ends. They are joined along `channel_axis`,
-// within each of its `groups`.
+// Describes slices of one axis of a rank-4 tensor, each of `size` elements from one of `starts`, and zero beyond the
+// tensor's ends. They are concatenated along `channel_axis`, within each of its `groups`.
 struct Stack {
   int64_t axis;
   Ints starts;
@@ -26,7 +26,7 @@ struct Stack {
   int64_t channel_axis;
   int64_t groups;
 
-  // The shape in which that is a Concat on axis 1.
+  // The shape in which the stacking is a plain Concat on axis 1.
   Shape grouped(const Shape& shape) const {
     const int64_t outer = (channel_axis == 1 ? shape[0] : 1) * groups;
     return {outer, shape[0] * shape[1] / outer, shape[2], shape[3]};
@@ -86,7 +86,7 @@ ValueId stack_at_run_time(Patch& patch, ValueId x, const Stack& stack) {
   return patch.reshape(add(ops::Concat{1}, parts), stack.result(type.shape));
 }
 
-// The operands of the new convolution. A constant weight is stacked here and now, once for each axis.
+// The operands of the new convolution. A constant weight is stacked at compile time, once for each axis.
 class StackedOperands {
  public:
   StackedOperands(const Graph& graph, const Node& node)
@@ -130,7 +130,8 @@ RewriteResult shorten(const Graph& graph, const Node& node, ops::Conv conv) {
   for (const int64_t axis : {0, 1}) {
     const int64_t stride = window.strides[axis];
     const int64_t dilation = std::exchange(window.dilations[axis], 1);
-    // A stride does not always help a depthwise kernel, or one that strides on both axes without tiling the image.
+    // A stride does not always raise the limit on taps for a depthwise kernel, or for one that strides on both axes
+    // without tiling the image.
     const bool stride_counts = !is_depthwise && (window.strides[1 - axis] == 1 || kernel == window.strides);
     const int64_t parts =
         dilation > 1 ? kernel[axis] : ceil_div(kernel[axis], kMostTaps * (stride_counts ? stride : 1));
@@ -145,7 +146,7 @@ RewriteResult shorten(const Graph& graph, const Node& node, ops::Conv conv) {
   return std::move(operands).finish(conv);
 }
 
-// A later part of the kernel writes later, so its copy of the data is delayed.
+// A later part of the kernel writes to later output positions, so its copy of the data is shifted by as much.
 RewriteResult shorten(const Graph& graph, const Node& node, ops::ConvTranspose conv) {
   if (conv.window.is_dilated()) return kNoMatch;
   const Shape kernel = ops::kernel_size(graph.shape(node.input(1)), false);

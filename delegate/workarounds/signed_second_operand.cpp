@@ -1,5 +1,5 @@
 // Qualcomm's compiler narrows the second of two uint16 activations in a MatMul to 8 bits, and keeps all 16 only of an
-// int16. The same real values are one Convert away, or none if a Convert is there already. Exact.
+// int16. So a Convert stores the same real values as int16, and replaces any Convert that is there already. Exact.
 #include <optional>
 #include <utility>
 

@@ -24,14 +24,15 @@ struct Steps {
   float size;
 };
 
-// An addend beyond the limit saturates the result, whatever it is added to.
+// Clamps an addend to the limit, beyond which it saturates the result whatever it is added to.
 void cap(Steps& steps, float limit) {
   steps.size = std::min(steps.size, limit);
   const auto most = static_cast<int64_t>(std::min(std::ceil(limit / steps.size), 0x1p31F));
   for (int64_t& count : steps.counts) count = std::clamp(count, -most, most);
 }
 
-// Over as much of the integer range as a power of two allows, since only that keeps every value to the bit.
+// Spreads the counts over as much of the integer range as it can. The factor is a power of two, since only that keeps
+// every value to the bit.
 Tensor spread(Steps steps, const TensorType& type, Encoding encoding) {
   const int64_t low = std::min<int64_t>(0, std::ranges::min(steps.counts));
   const int64_t high = std::max<int64_t>(0, std::ranges::max(steps.counts));

@@ -16,14 +16,14 @@ namespace {
 
 constexpr int64_t kLeastGain = 4;
 
-// How many times finer the steps can be, for values that stand this far around the zero point.
+// How many times finer the steps can be before the tensor's largest value leaves the integer range.
 int64_t room_in(const Tensor& tensor, const Encoding& encoding) {
   int64_t peak = 1;
   for (const int64_t stored : tensor.to_integers()) peak = std::max(peak, std::abs(stored - encoding.zero_point[0]));
   return (encoding.max() - encoding.zero_point[0]) / peak;
 }
 
-// So that dividing a scale by a power of two stays exact.
+// Whether every scale is large enough that dividing it by a power of two, up to 2^15, stays exact.
 bool has_room_below(const Encoding& encoding) {
   return std::ranges::all_of(encoding.scale, [](float scale) { return scale > 0 && std::isnormal(scale / 0x1p15F); });
 }

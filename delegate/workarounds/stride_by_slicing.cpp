@@ -1,5 +1,5 @@
-// An 8-bit depthwise convolution is refused with most strides. It takes a smaller one, and a Slice does the rest.
-// Exact, and more work.
+// HTP refuses an 8-bit depthwise convolution with most strides. The convolution gets a smaller stride, and a strided
+// Slice does the rest. Exact, but it computes results that the Slice drops.
 #include <algorithm>
 
 #include "core/ir/ops/movement.h"

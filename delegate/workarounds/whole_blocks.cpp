@@ -1,5 +1,5 @@
-// A weight whose last block is shorter than the others is miscomputed. Smaller blocks that divide the axis repeat the
-// scales. Exact.
+// A weight whose last block is shorter than the others is miscomputed. It gets smaller blocks that divide the axis,
+// each with the scale of the block that it came from. Exact.
 #include <numeric>
 
 #include "core/ir/ops/weighted.h"

@@ -1,5 +1,5 @@
-// A negative index that comes at run time is not counted from the end, and gives other elements or garbage. So the
-// indices become Where(i < 0, i + size, i). Exact.
+// HTP does not count a negative run-time index from the end, and gives other elements or garbage. So the indices become
+// Where(i < 0, i + size, i). Exact.
 #include <limits>
 #include <optional>
 #include <span>
@@ -15,8 +15,8 @@
 namespace npuc::workarounds {
 namespace {
 
-// The sizes of the axes that the op's indices run along, in a shape that broadcasts to them. Nothing for GatherND,
-// which takes negative ones.
+// The sizes of the axes that the op's indices run along, in a shape that broadcasts to them. Nothing for GatherND, for
+// which HTP handles negative indices.
 std::optional<Tensor> indexed_sizes(const Graph& graph, const Node& node) {
   std::optional<int64_t> axis;
   if (const auto* gather = node.op.get_if<ops::Gather>()) axis = gather->axis;
@@ -35,7 +35,7 @@ bool is_constant(const Graph& graph, ValueId value, const Ints& values) {
   return constant != nullptr && !is_float(constant->type.real().dtype) && constant->to_integers() == values;
 }
 
-// The indices before they were wrapped by these sizes, if they were.
+// The original indices, if this workaround has already wrapped them by these sizes.
 std::optional<ValueId> unwrapped(const Graph& graph, ValueId indices, const Tensor& sizes) {
   const Node* select = graph.producer_if<ops::Select>(indices);
   if (select == nullptr) return std::nullopt;
@@ -48,7 +48,7 @@ std::optional<ValueId> unwrapped(const Graph& graph, ValueId indices, const Tens
   return is_wrap && graph.type(given) == graph.type(indices) ? std::optional(given) : std::nullopt;
 }
 
-// ScatterND is written with a Cast to int64, which a model that is read again still has.
+// Looks through Casts too: npuc exports ScatterND's indices with a Cast to int64, which a re-imported model still has.
 ValueId behind_views_and_casts(const Graph& graph, ValueId value) {
   value = behind_views(graph, value);
   while (const Node* cast = graph.producer_if<ops::Cast>(value)) {

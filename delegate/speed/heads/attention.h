@@ -11,12 +11,12 @@ namespace npuc::speed {
 struct Attention {
   struct Step {
     const Node* node;
-    size_t slot;  // Of the scores.
+    size_t slot;  // The operand that holds the scores.
   };
 
   const Node* scores;
-  std::vector<Step> steps;  // In order. Nothing else reads their results.
-  const Node* mix;          // Of the values.
+  std::vector<Step> steps;  // From `scores` to `mix`, in order. Nothing else reads their results.
+  const Node* mix;          // The second product, which multiplies by the values.
 };
 
 std::optional<Attention> attention_ending_at(const Graph& graph, const Node& mix);

@@ -29,7 +29,7 @@ bool is_view(const Graph& graph, const Node& node) {
 bool reshape(StridedView& view, const Shape& shape) {
   Ints strides(shape.size());
   size_t axis = view.shape.size();
-  int64_t left = 1;  // Of the run of elements that are `stride` apart.
+  int64_t left = 1;  // Elements, `stride` apart, that no new axis has taken yet.
   int64_t stride = 0;
   for (size_t index = shape.size(); index-- > 0;) {
     while (left % shape[index] != 0) {

@@ -7,19 +7,21 @@
 
 namespace npuc::speed {
 
-// A value as elements of an earlier one, however an exporter spelled the Reshapes, Transposes and Slices between them.
+// Describes a value by an offset and strides into an earlier value, the base, however an exporter spelled the Reshapes,
+// Transposes and Slices between them.
 struct StridedView {
   ValueId base;
   int64_t offset = 0;
   Shape shape;
   Ints strides;                    // In elements of the base. That of an axis of size 1 means nothing.
-  std::vector<const Node*> steps;  // Conversions, and arithmetic with one number, in order.
+  std::vector<const Node*> steps;  // The conversions and scalar arithmetic applied on the way, in order.
 
-  // Whether its elements are, in order, those of the base that these sizes and strides reach from the first.
+  // Whether the view has the same elements, in the same order, as one with this shape and these strides at offset 0.
   bool has_order(const Shape& other_shape, const Ints& other_strides) const;
 };
 
-// The value as a view of each value on the way back through such nodes, the nearest first.
+// Walks back from the value through views and `steps`, and describes it as a view of each value on the way, the nearest
+// first.
 std::vector<StridedView> strided_views(const Graph& graph, ValueId value);
 
 }  // namespace npuc::speed

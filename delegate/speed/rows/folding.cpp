@@ -13,32 +13,35 @@
 namespace npuc::speed {
 namespace {
 
-// Cycles for each unit of what follows, fitted to Qualcomm's estimate for random stacks. Channels count in whole tiles.
+// The cost model: cycles for one unit of each field, fitted to Qualcomm's estimate for random stacks. Channels count in
+// whole tiles. is_even() defines "even" and "ragged".
 struct Prices {
-  // What rows save.
+  // Cycles that folding into rows saves.
   double multiply_add;
   double depthwise_tap;  // For each element of the result, as are the next three.
   double dilated_tap;
   double pooled_tap;
   double element;
 
-  // What they cost.
+  // Cycles that folding adds.
   double even_overlap;
   double ragged_overlap;
   double overlapping_element;
-  double ragged_kernel_element;  // That a kernel reads.
-  double ragged_edge_element;    // That enters the rows, or leaves them.
+  double ragged_kernel_element;  // For each element that a kernel reads.
+  double ragged_edge_element;    // For each element that enters or leaves the rows.
   double ragged_statistics_element;
 };
 constexpr Prices kNarrowPrices = {4.7e-4, 0.086, 0.096, 0.036, 0.11, 3300, 940, 0.26, 0.21, 0, 0.15};
 constexpr Prices kWidePrices = {1.3e-4, 0.092, 0.025, 0, 0.35, 0, 2500, 0.23, 0, 0.41, 0};
-constexpr double kCyclesPerStack = 4000;  // Even the smallest goes into its rows and out.
-constexpr double kMargin = 1.5;           // For the error of that fit.
+constexpr double kCyclesPerStack = 4000;  // The fixed cost of reshaping into rows and back.
+constexpr double kMargin = 1.5;           // Costs are multiplied by this, to allow for the error of the fit.
 
-// Two tiles of rows are shared out better than one, unless they are short.
+// HTP shares out its work better over 16 rows (two tiles) than over 8, if the rows are at least this long.
 constexpr int64_t kLeastPitchOfTwoTiles = 32;
 constexpr int64_t kLeastRaggedPitchOfTwoTiles = 128;
-constexpr int64_t kMostPitchOfFewRows = 64;  // Longer rows lose more by an unfilled tile than by junk.
+// The longest rows of which there may be fewer than 8. Longer ones lose more by an unfilled tile than by junk at the
+// end.
+constexpr int64_t kMostPitchOfFewRows = 64;
 constexpr int64_t kFewestRows = 5;
 
 double tiled(int64_t channels) { return static_cast<double>(round_up(channels, kTileChannels)); }
@@ -56,7 +59,8 @@ const Stack::Member& largest(const Stack& stack) {
 
 int64_t pitch_of(const Stack& stack, const Folding& folding) { return folding.unit * largest(stack).rate; }
 
-// Whether the rows are whole tiles, and hold no junk. Others are ragged.
+// Whether the row length is a whole number of tiles, and the sequence fills the rows exactly. A folding that is not
+// even is "ragged".
 bool is_even(const Stack& stack, const Folding& folding) {
   const int64_t pitch = pitch_of(stack, folding);
   return pitch % kTile == 0 && folding.rows * pitch == largest(stack).sequence.length;
@@ -87,7 +91,7 @@ class Balance {
   void add_node(const Node& node) {
     const Prices& price = prices(node.input());
     if (!stack_.members.contains(node.output()) || node.op.is<ops::GroupNorm>()) {
-      const double ways = node.op.is<ops::GroupNorm>() ? 2 : 1;  // Out of the rows, and back.
+      const double ways = node.op.is<ops::GroupNorm>() ? 2 : 1;  // A GroupNorm leaves the rows and comes back.
       if (is_ragged_) cost_ += ways * price.ragged_statistics_element * elements(node.input());
       return;
     }
@@ -143,7 +147,7 @@ Folding best_shape(const Graph& graph, const Stack& stack) {
 }  // namespace
 
 Folding folding_into(const Graph& graph, const Stack& stack, int64_t rows) {
-  // Every tensor that the stack computes must fit its rows. What it only pads or joins need not.
+  // Every tensor that the stack computes must fit its rows. The result of a Pad, Slice or Concat along time need not.
   int64_t unit = 1;
   for (const auto& [value, member] : stack.members) {
     const Node* producer = graph.producer(value);
@@ -153,7 +157,8 @@ Folding folding_into(const Graph& graph, const Stack& stack, int64_t rows) {
     unit = std::max(unit, ceil_div(member.sequence.length, rows * member.rate));
   }
 
-  // Rows of whole tiles are worth a little junk, unless that keeps statistics over time out of the rows.
+  // Rounds the pitch up to whole tiles if that adds little junk. An exact fit is kept if the stack has a norm or a
+  // reduction over time, since those cannot work on rows with junk.
   const auto takes_statistics = [&](NodeId id) {
     const Node& node = graph.node(id);
     return node.op.is<ops::GroupNorm>() || !stack.members.contains(node.output());

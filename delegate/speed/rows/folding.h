@@ -4,7 +4,7 @@
 
 #include "delegate/speed/rows/stack.h"
 
-// Whether a stack is worth folding, and into what shape.
+// Decides whether a stack is worth folding into rows, and into what shape. time_into_rows.cpp defines the terms.
 namespace npuc::speed {
 
 struct Folding {

@@ -95,7 +95,7 @@ Signal Signal::with_ends_repeated(int64_t before, int64_t after) const {
 
 Signal Signal::converted(Draft& draft, const std::optional<Encoding>& encoding) const {
   if (encoding == encoding_) return *this;
-  std::map<ValueId, ValueId> done;  // An earlier change of encoding rounds first.
+  std::map<ValueId, ValueId> done;  // Sources first take the present encoding, so that its rounding is not skipped.
   const auto convert = [&](ValueId source) {
     if (!done.contains(source)) done[source] = draft.convert(source, encoding_);
     return done[source];
@@ -133,8 +133,8 @@ ValueId Signal::stretch(Draft& draft, Span span) const {
   return draft.join(parts, 3, encoding_);
 }
 
-// Row r is those columns of the body's row r + shift. Most rows are one Slice, with zeros above or below it; a row
-// in which the signal starts or ends is pieced together.
+// Builds a tensor whose row r is `columns` of the body's row r + shift. Most rows are one Slice, with zeros above or
+// below it; a row in which the signal starts or ends is pieced together.
 ValueId Signal::block(Draft& draft, int64_t shift, Span columns, Span needed) const {
   enum class Row : uint8_t { kBody, kZero, kPieced };
   const TensorType& body = draft.type(body_);
@@ -174,7 +174,7 @@ ValueId Signal::block(Draft& draft, int64_t shift, Span columns, Span needed) co
   if (filled.size() < rows && parts.size() == 1 && kinds[filled.begin] == Row::kBody)
     return draft.move(ops::Pad{{0, 0, filled.begin, 0}, {0, 0, rows - filled.end, 0}}, parts[0]);
 
-  // Where it holds them channels first, HTP miscomputes a Pad of rows that were pieced together.
+  // The zeros are joined by a Concat: HTP miscomputes a Pad of pieced-together rows that it holds channels first.
   const auto zeros = [&](int64_t count) {
     return draft.filled({body.shape[0], body.shape[1], count, columns.size()}, 0, encoding_);
   };

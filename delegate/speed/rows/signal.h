@@ -20,8 +20,9 @@ struct Span {
   int64_t size() const { return end - begin; }
 };
 
-// A sequence that is held in rows, as [N, C, rows, pitch], with whatever was since cut off or joined to its ends. So
-// a Pad, a Slice or a Concat along time adds no node until something reads it. It is zero beyond its ends.
+// A sequence that is held in a tensor [N, C, rows, pitch], its "body", with a record of what was since cut off or
+// joined to its ends. So a Pad, a Slice or a Concat along time adds no node until something reads the result. The
+// signal is zero beyond its ends.
 class Signal {
  public:
   // The first `length` positions of the rows. What lies after them is junk.
@@ -32,18 +33,18 @@ class Signal {
   int64_t length() const;
 
   Signal cut(Span span) const;
-  // The parts are [N, C, 1, length].
+  // The signal with these parts joined before and after it. Each part is [N, C, 1, length].
   Signal between(const Draft& draft, const std::vector<ValueId>& before, const std::vector<ValueId>& after) const;
   Signal reflected(int64_t before, int64_t after) const;
   Signal with_ends_repeated(int64_t before, int64_t after) const;
-  // Under another encoding. The Concats that join its pieces requantize them.
+  // The signal under another encoding. The Concats that join its pieces requantize them.
   Signal converted(Draft& draft, const std::optional<Encoding>& encoding) const;
 
-  // These positions in one row.
+  // Builds a tensor of one row that holds these positions.
   ValueId stretch(Draft& draft, Span span) const;
-  // Row r holds the positions `columns`, moved on by r pitches. Those outside `needed` may be junk.
+  // Builds a tensor whose row r holds the positions `columns` + r x pitch. Positions outside `needed` may be junk.
   ValueId window(Draft& draft, Span columns, Span needed) const;
-  // The least columns around these that are whole tiles of the body.
+  // Extends the columns to the left, so that they start on a tile boundary of the body.
   Span aligned(Span columns) const;
 
  private:

@@ -17,9 +17,9 @@
 namespace npuc::speed {
 namespace {
 
-// A shorter sequence is a few tiles either way, and its rows would be mostly overlap.
+// The shortest sequence that is folded. A shorter one is a few tiles either way, and its rows would be mostly overlap.
 constexpr int64_t kLeastLength = 32;
-// What is joined to a sequence is pieced into its rows, which pays only if it is this many times shorter.
+// What is joined to a sequence must be this many times shorter than it, or piecing it into the rows does not pay.
 constexpr int64_t kLeastBodyShare = 4;
 // Keeps products of strides far from overflow.
 constexpr int64_t kHighestRate = int64_t{1} << 24;
@@ -37,7 +37,7 @@ struct Rate {
   bool operator==(const Rate&) const = default;
 };
 
-// A tensor that a node takes in rows, with its rate relative to the node's others.
+// An input or output that a node can have in rows, with its rate relative to the node's other links.
 struct Link {
   ValueId value;
   bool channels_last;
@@ -52,7 +52,7 @@ const ops::Window* window_of(const Op& op) {
   return pool != nullptr ? &pool->window : nullptr;
 }
 
-// Rows are padded by their neighbours, so an average cannot leave its padding out.
+// In rows the padding is ordinary data, so an average that must not count its padding cannot be folded.
 bool can_pool_in_rows(const ops::Pool& pool, const Shape& input) {
   if (pool.kernel[0] != 1 || pool.window.is_dilated()) return false;
   const ops::Window window = pool.window_without_ceil_mode({1, input[3]});
@@ -103,7 +103,7 @@ Links view_links(const Graph& graph, const Node& node, const Sequence& result) {
   return {};
 }
 
-// Whether the op treats each step by itself, and has a form for rows.
+// Whether the op treats each time step by itself, and has a form for rows.
 bool is_stepwise(const Graph& graph, const Node& node, const Sequence& result) {
   const Shape& input = graph.shape(node.input());
   const Op& op = node.op;
@@ -125,7 +125,7 @@ bool is_stepwise(const Graph& graph, const Node& node, const Sequence& result) {
          (op.is<ops::BatchNorm>() || op.is<ops::GroupNorm>());
 }
 
-// What the node takes in rows, if its result is laid out so. Nothing if it cannot work on rows.
+// The node's inputs and outputs that would be in rows, given its result's layout. Empty if it cannot work on rows.
 Links links_of(const Graph& graph, const Node& node, bool channels_last) {
   if (node.outputs.size() != 1 || node.inputs.empty() || !node.cpu_reason.empty()) return {};
   if (!is_movable(graph.type(node.input())) || !is_movable(graph.type(node.output()))) return {};
@@ -210,8 +210,9 @@ class StackFinder {
     return true;
   }
 
-  // Layers on tokens gain nothing from rows. They follow only to keep the convolutions on both sides of them folded.
-  // And tensors move into and out of rows more cheaply as integers than as floats.
+  // Drops two kinds of node that are not between two convolutions or pools of the stack. Channels-last layers gain
+  // nothing from rows, and are folded only to keep the convolutions on both sides of them folded. A Quantize or
+  // Dequantize stays outside, since integers move into and out of rows more cheaply than floats.
   void drop_outer_layers() {
     std::set<NodeId> after_window;
     std::set<NodeId> before_window;

@@ -7,7 +7,7 @@
 
 #include "core/ir/graph.h"
 
-// Finds the stretches of a graph that can work on time folded into rows.
+// Finds the parts of a graph that can work on time folded into rows. time_into_rows.cpp defines the terms.
 namespace npuc::speed {
 
 // A tensor of rank 3, or of rank 4 with a middle axis of size 1, read as [N, C, T] or as [N, T, C].
@@ -20,7 +20,7 @@ struct Sequence {
   int64_t length;
 
   static std::optional<Sequence> of(const Shape& shape, bool channels_last);
-  // The same axes of another tensor, which broadcasts to this one.
+  // Reads the shape of another tensor, which broadcasts to this one, with the same time and channel axes.
   Sequence of_operand(const Shape& shape) const;
   // [N, C, rows, pitch] or [N, rows, pitch, C].
   Shape in_rows(int64_t rows, int64_t pitch) const;
@@ -31,7 +31,7 @@ struct Sequence {
 struct Stack {
   struct Member {
     Sequence sequence;
-    int64_t rate;  // Its pitch, in units of the stack's least.
+    int64_t rate;  // Its row length is this multiple of Folding::unit. Strides and upsampling change the rate.
   };
 
   std::vector<NodeId> nodes;  // In order.

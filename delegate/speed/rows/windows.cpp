@@ -13,10 +13,10 @@ namespace npuc::speed {
 namespace {
 
 constexpr int64_t kMostCopies = 16;
-// From this width on, it is cheaper to compute a tile too many than to shift the data by a part of one.
+// From this row length on, computing one tile too many is cheaper than shifting the data by part of a tile.
 constexpr int64_t kWideRow = 64;
 
-// What a kernel reads for one row of its result, and for the whole of it.
+// The input positions that a kernel reads: `columns` for one row of its result, and `needed` for the whole result.
 struct Reach {
   Span columns;
   Span needed;
@@ -36,7 +36,7 @@ ops::Window unpadded(const ops::Window& window) {
   return {{1, window.strides[1]}, {1, window.dilations[1]}, {0, 0}, {0, 0}};
 }
 
-// Joining whole tiles and cutting the result is far cheaper than joining a part of one.
+// Joins whole tiles and then slices out the columns, which is far cheaper than joining part of a tile.
 ValueId read_columns(Draft& draft, const Signal& data, Span columns, Span needed) {
   const Span wide = data.aligned(columns);
   return draft.slice(data.window(draft, wide, needed), 3, columns.begin - wide.begin, columns.size());
@@ -48,15 +48,15 @@ ValueId apply(Draft& draft, const Node& node, Op op, ValueId data) {
   return draft.add(std::move(op), std::move(inputs), draft.type(node.output()).encoding);
 }
 
-// [O, I, 1, taps] as [O, taps x I, 1, 1].
+// Rearranges a weight [O, I, 1, taps] into [O, taps x I, 1, 1].
 std::optional<Tensor> taps_as_channels(const Tensor& weight) {
   const Shape& shape = weight.type.shape;
   if (weight.type.encoding && weight.type.encoding->is_per_block()) return std::nullopt;
   return reshaped(transposed(weight, {0, 3, 2, 1}), {shape[0], shape[3] * shape[1], 1, 1});
 }
 
-// HTP is slow at dilated kernels, and at 8 bits at long ones. A 1 x 1 kernel over a shifted copy of the data for each
-// tap is faster, if the copies are whole tiles of channels. At 16 bits they cost more, so they must be few.
+// HTP is slow at dilated kernels, and at long 8-bit ones. A 1 x 1 kernel over a shifted copy of the data for each tap
+// is faster, if the copies are whole tiles of channels. At 16 bits the copies cost more, so they must be few.
 bool prefers_taps_as_channels(const Draft& draft, const Node& node, const ops::Conv& conv, int64_t pitch) {
   const Shape& weight = draft.shape(node.input(1));
   const int64_t taps = weight[3];
@@ -109,8 +109,8 @@ ValueId convolve(Draft& draft, const Node& node, ops::Conv conv, const Signal& d
   return apply(draft, node, conv, read_columns(draft, data, reach.columns, reach.needed));
 }
 
-// Step i of the data adds to the results from i x stride - pad on. Each row takes the steps that reach it, and the
-// op's own padding crops what they write beyond it.
+// Input step i adds to the results from position i x stride - pad on. Each row reads the input steps that reach it, and
+// the op's own padding crops what they write beyond the row.
 ValueId deconvolve(Draft& draft, const Node& node, ops::ConvTranspose deconv, const Signal& data) {
   const int64_t stride = deconv.window.strides[1];
   const int64_t extent = deconv.window.extent(1, draft.shape(node.input(1))[3]);
@@ -125,8 +125,8 @@ ValueId deconvolve(Draft& draft, const Node& node, ops::ConvTranspose deconv, co
   deconv.window.pads_begin[1] = pad - first * stride;
   deconv.window.pads_end[1] = std::max<int64_t>(surplus, 0);
   deconv.output_padding = {0, std::max<int64_t>(-surplus, 0)};
-  // Not by read_columns(): Qualcomm's compiler miscomputes a strided ConvTranspose of a Slice that starts within a
-  // tile.
+  // This avoids read_columns(), since Qualcomm's compiler miscomputes a strided ConvTranspose of a Slice that starts
+  // within a tile.
   const Span needed = written_by(draft.shape(node.output())[3]);
   const Span wide = data.aligned(columns);
   if (columns.size() < 2 * kWideRow || wide.begin == first)
@@ -136,7 +136,8 @@ ValueId deconvolve(Draft& draft, const Node& node, ops::ConvTranspose deconv, co
   return draft.slice(apply(draft, node, deconv, data.window(draft, wide, needed)), 3, skipped, results);
 }
 
-// Every window of a max-pool that reaches its padding also holds the end beside it, so that end can stand in for it.
+// A max-pool's padding is replaced by copies of the first or last element. That changes no maximum, since every window
+// that reaches the padding also holds that element.
 ValueId pool_rows(Draft& draft, const Node& node, ops::Pool pool, Signal data) {
   pool.window = pool.window_without_ceil_mode({1, data.length()});
   pool.ceil_mode = false;

@@ -4,7 +4,7 @@
 
 namespace npuc::speed {
 
-// A Conv, a ConvTranspose or a pool of height 1, on its data in rows. Gives its result in rows.
+// Applies a Conv, a ConvTranspose or a pool of height 1 to data in rows, and gives its result in rows.
 ValueId slide_over_rows(Draft& draft, const Node& node, const Signal& data);
 
 }  // namespace npuc::speed

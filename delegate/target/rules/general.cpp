@@ -29,7 +29,8 @@ Finding excess_rank(const Candidate& c) {
   // A Gather is limited by the lower of its two ranks.
   if (c.label == "Gather" && rank <= kHighestRank) rank = std::min(c.input().rank(), c.output().rank());
   int limit = max_rank(c);
-  if (limit == 0 && c.is_quantized()) limit = find_support(c.label)->max_rank(Arithmetic::kFloat);  // It will be float.
+  // With no quantized kernel, the op will run in float.
+  if (limit == 0 && c.is_quantized()) limit = find_support(c.label)->max_rank(Arithmetic::kFloat);
   if (c.label == "Cast" && c.output().dtype == DataType::kBool) limit = std::min(limit, kHighestRankOfCastToBool);
   return found_if(limit > 0 && rank > limit, "rank {}, and {} {} stops at {}", rank, name_of(c.arithmetic), c.label,
                   limit);

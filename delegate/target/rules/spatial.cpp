@@ -24,7 +24,7 @@ Finding dilated_if(bool forbidden, const ops::Window& window) {
   return fmt::format("dilations {}", to_string(window.dilations));
 }
 
-// One channel in and one out counts too.
+// A convolution with one input channel and one output channel counts as depthwise too.
 bool is_depthwise(const Candidate& c) {
   const auto& conv = c.op<ops::Conv>();
   return conv.window.rank() < 3 && conv.groups == image_of(c, c.input()).channels &&
@@ -95,7 +95,7 @@ Finding dilated_pool(const Candidate& c) { return dilated_if(true, c.op<ops::Poo
 
 Finding pool_indices(const Candidate& c) { return found_if(c.node.outputs.size() > 1, "an Indices output"); }
 
-// Emitted ONNX does all other padding of an average in an op of its own.
+// Checks only the padding that an average does not count. In the emitted ONNX, padding that counts is a separate Pad.
 Finding unusual_uncounted_padding(const Candidate& c) {
   const auto& pool = c.op<ops::Pool>();
   if (!c.is_quantized() || pool.window.is_dilated()) return std::nullopt;

@@ -151,7 +151,8 @@ Finding unsupported_cast(const Candidate& c) {
 }
 
 Finding high_rank_int64(const Candidate& c) {
-  // A copy from an input to an output has no Cast beside it.
+  // int64 enters and leaves the NPU through a Cast, except in a Reshape that copies a graph input to an output. So no
+  // other Reshape is checked.
   if (c.label == "Reshape" && !(c.graph.is_input(c.node.input()) && c.graph.is_output(c.node.output())))
     return std::nullopt;
   const bool is_wide = c.input().dtype == DataType::kInt64 || c.output().dtype == DataType::kInt64;

@@ -76,7 +76,7 @@ Finding unsupported_blocks(const Candidate& c) {
                   c.target.name);
 }
 
-// Qualcomm's compiler never finishes with it.
+// Qualcomm's compiler hangs on a quantized FullyConnected that makes several results from one element.
 Finding one_element_product(const Candidate& c) {
   return found_if(c.is_quantized() && c.input().elements() == 1 && c.output().elements() > 1, "one");
 }
