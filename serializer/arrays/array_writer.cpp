@@ -16,9 +16,10 @@ namespace npuc {
 namespace {
 
 constexpr int64_t kMostHeldBytes = int64_t{8} << 20;
-constexpr int64_t kBytesPerBuffer = 256;  // What holding even an empty one costs.
+constexpr int64_t kBytesPerBuffer = 256;  // The memory that even an empty buffer takes.
 
-// Beside the output, where there must be room anyway. The folder for temporary files may be in memory.
+// Opens a temporary file beside the output, where there must be room anyway. The system's temporary folder may be in
+// memory.
 std::FILE* nameless_file(const std::string& output) {
   std::string name = std::filesystem::path(output).replace_filename(".npuc-XXXXXX");
   const int descriptor = output.starts_with("/dev/") ? -1 : mkstemp(name.data());

@@ -30,7 +30,7 @@ class ArrayWriter {
     std::string name;
     TensorType sample_type;
     std::vector<Buffer> held;      // The first samples.
-    std::vector<int64_t> spilled;  // Where the others are.
+    std::vector<int64_t> spilled;  // The offsets of the others in the temporary file.
   };
 
   int64_t spill(const Buffer& bytes);

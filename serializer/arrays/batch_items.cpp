@@ -30,7 +30,7 @@ int64_t sets_per_batch(std::vector<StoredArray> first, const std::vector<Interfa
   for (const StoredArray& array : first) {
     const size_t index = index_of_port(inputs, array.name);
     if (index == inputs.size() || inputs[index].is_state) continue;
-    // A .raw file that would be a whole batch with --native-raw, or without it, is more likely that.
+    // A .raw file that fits a whole batch, with or without --native-raw, is taken for a batch and not for one item.
     if (fit_shape(array, inputs[index], native_raw) || fit_shape(array, inputs[index], !native_raw)) return 1;
     const std::optional<Fit> fit = fit_shape(array, item.inputs[index], native_raw);
     if (!fit || fit->samples != 1) return 1;

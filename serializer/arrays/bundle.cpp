@@ -45,7 +45,8 @@ Bundle::Bundle(std::vector<StoredArray> arrays, std::string where, const std::ve
 
   choose_graph(interfaces, native_raw);
   const StoredArray* counted = nullptr;
-  // State counts only if it is all there is.
+  // The first array sets the number of samples. State goes last, so that it sets the number only if there is no other
+  // array.
   for (const bool is_state : {false, true}) {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       std::optional<StoredArray>& array = arrays_[i];

@@ -7,7 +7,7 @@
 
 namespace npuc::arrays {
 
-// What numpy.save and numpy.savez write when given no names goes to the inputs in order.
+// Assigns unnamed arrays, as numpy.save and numpy.savez write them, to the inputs in order.
 void name_by_position(std::vector<StoredArray>& arrays, const std::vector<NamedType>& inputs);
 
 // Arrays that hold the same samples, matched with the inputs of one graph.
@@ -28,7 +28,7 @@ class Bundle {
   // Whether the next sample has a value for the input. Most state has one for the first sample only.
   bool gives(size_t input) const;
 
-  // What is not given is zero.
+  // The next sample. An input that has no value in it is zeros.
   std::vector<Tensor> next();
 
  private:

@@ -71,7 +71,7 @@ class ZipSource final : public ByteSource {
     if (!file_) file_.reset(zip_fopen_index(archive_.get(), index_, 0));
     if (!file_) fail("it cannot be unpacked: {}", zip_strerror(archive_.get()));
     remaining_ -= std::ssize(bytes);
-    // The checksum is compared only by a read past the end.
+    // libzip compares the checksum only on a read past the end.
     std::byte beyond{};
     if (zip_fread(file_.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
         (remaining_ == 0 && zip_fread(file_.get(), &beyond, 1) != 0)) {

@@ -86,7 +86,7 @@ std::vector<DataFile> named_after_inputs(const Listing& listing, const std::vect
     const std::string name = fs::path(folder).filename();
     if (index_of_port(inputs, name) < inputs.size()) by_name.push_back({folder, name});
   }
-  // More numbered files than inputs are samples.
+  // If there are more numbered files than inputs, they are samples and not inputs.
   const auto is_placed = [](const DataFile& file) { return !file.input.empty(); };
   if (!by_position.empty() && std::all_of(by_position.begin(), by_position.end(), is_placed)) return by_position;
   return by_name;
@@ -110,7 +110,7 @@ void add_folder(const std::string& folder, const std::vector<NamedType>& inputs,
   const Listing listing = list_folder(folder);
   if (const std::vector<DataFile> named = named_after_inputs(listing, inputs); !named.empty()) {
     for (const std::string& file : listing.files) {
-      // input.npy beside input2.npy is one sample of several, or the only one that is meant.
+      // Refuses input.npy beside input2.npy: the first could be one sample of several, or the only file that is meant.
       const auto is_sibling = [&](const DataFile& other) {
         return inputs.size() == 1 && file != other.path && fs::path(file).stem().string().starts_with(other.input);
       };
@@ -132,7 +132,7 @@ void add_folder(const std::string& folder, const std::vector<NamedType>& inputs,
   }
 }
 
-// With an empty input unless the text is NAME=PATH.
+// Parses NAME=PATH. Any other text is a path, with no input name.
 DataFile parse_named(const std::string& text, const std::vector<NamedType>& inputs) {
   std::error_code error;
   if (fs::exists(text, error)) return {text, ""};

@@ -5,12 +5,12 @@
 
 #include "serializer/arrays/interface.h"
 
-// From what the user named to the files of each sample. Nothing here reads an array.
+// Resolves the paths that the user gave into the files of each sample. Nothing here reads an array.
 namespace npuc::arrays {
 
 struct DataFile {
   std::string path;
-  std::string input;  // Empty if the file must say itself.
+  std::string input;  // Empty if the file's own array names decide.
 };
 
 // Files that between them hold every input of one or more samples.

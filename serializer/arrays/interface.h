@@ -10,11 +10,12 @@ namespace npuc {
 struct NamedType {
   std::string name;
   TensorType type;
-  bool is_state = false;  // An input that an output feeds, so the data need only have its first value, if that.
-  bool may_be_fed_by_hand = false;  // State that no flag asked for: where the data has a value, that is used.
+  bool is_state = false;  // An output feeds this input, so the data needs at most its first value.
+  // State that the user did not ask for. Values in the data override the fed-back ones.
+  bool may_be_fed_by_hand = false;
 };
 
-// The edges of a graph.
+// The inputs and outputs of a graph.
 struct Interface {
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
@@ -28,7 +29,7 @@ struct Interface {
 
 std::vector<std::string> names_of(const std::vector<NamedType>& ports);
 
-// The number of ports if there is no such name.
+// The index of the named port, or ports.size() if there is none.
 size_t index_of_port(const std::vector<NamedType>& ports, const std::string& name);
 
 // "'x' float32[1,3], 'mask' int64[1]"

@@ -21,7 +21,7 @@ std::vector<StoredArray> open_set(const arrays::FileSet& set, const std::vector<
     if (!file.input.empty()) {
       if (held.size() > 1) std::erase_if(held, [&](const StoredArray& array) { return array.name != file.input; });
       require(!held.empty(), "{} holds several arrays, and none is named {}", quote(file.path), quote(file.input));
-      // Files numbered in another order than the inputs still say which input they are.
+      // A .pb tensor that is named after an input goes to that input, whatever the number in its file name.
       const bool names_itself = file.path.ends_with(".pb") && index_of_port(inputs, held[0].name) < inputs.size();
       if (!names_itself) held[0].name = file.input;
     } else if (file.path.ends_with(".pb") && index_of_port(inputs, held[0].name) == inputs.size()) {

@@ -23,13 +23,13 @@ class SampleReader {
   // Asks for items 0, 1, 2... until there are none. An item is read as an .npz would be.
   SampleReader(std::function<std::optional<Item>(int64_t)> items, std::vector<Interface> interfaces);
 
-  // From now on each file, or item, starts a stream. Otherwise all the data is one.
+  // From now on each file, or item, starts a new stream. By default all the data is one stream.
   void separate_streams() { has_separate_streams_ = true; }
 
-  // Otherwise all samples must fit one interface.
+  // Lets samples fit different interfaces. By default all must fit the same one.
   void allow_several_shapes() { allows_several_shapes_ = true; }
 
-  // Fails if there is not even one.
+  // Nothing after the last sample. Fails if the data has no samples at all.
   std::optional<Sample> next();
 
   const Interface& interface_of(const Sample& sample) const { return interfaces_[sample.graph]; }
@@ -40,7 +40,7 @@ class SampleReader {
   // How results should be stacked to look like the data that has been read.
   Stacking stacking() const { return stacking_; }
 
-  // Of what has been read: arrays that were not used, and inputs that never varied.
+  // Warnings about the data read so far: arrays that were not used, and inputs that never varied.
   std::vector<std::string> warnings() const;
 
  private:

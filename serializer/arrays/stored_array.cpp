@@ -52,7 +52,7 @@ StoredArray open_single(const std::string& path, std::string_view start) {
   }
   return at_place(where, [&] {
     const bool may_be_raw = extension == ".raw" || extension == ".bin" || extension == ".dat" || extension.empty();
-    // The values of a .raw file can spell any short magic.
+    // A .raw file's values can match any short magic number by chance, so it is checked only for a Git LFS pointer.
     if (!may_be_raw || start.starts_with("version https://git-lfs")) refuse_known_file(start, extension == ".pb");
     if (extension == ".pb") {
       const OnnxTensor parsed = parse_onnx_tensor(open_file(path)->read_rest());

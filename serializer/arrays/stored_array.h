@@ -14,7 +14,7 @@ class StoredArray {
   static StoredArray of(std::string name, std::string where, const Tensor& tensor);
   static StoredArray npy(std::string name, std::string where, std::unique_ptr<ByteSource> source);
 
-  // It says nothing of its type, so it is a list of bytes until assume() is called.
+  // A .raw file has no header, so the array is a list of bytes until assume() is called.
   static StoredArray raw(std::string where, std::unique_ptr<ByteSource> source);
 
   std::string name;   // Empty if the file gives none.
@@ -38,7 +38,7 @@ class StoredArray {
   std::string fault_;
   std::unique_ptr<ByteSource> source_;
   bool is_raw_ = false;
-  Buffer whole_;  // In Fortran order a sample is spread over the whole array.
+  Buffer whole_;  // Holds all of an array in Fortran order, where each sample is spread over the whole.
   int64_t position_ = 0;
 };
 
@@ -47,7 +47,8 @@ std::vector<StoredArray> open_arrays(const std::string& path);
 
 bool has_array_extension(const std::string& path);
 
-// Fails if the first bytes are those of a file that is no data. One that may be data can start like any model.
+// Fails if the first bytes are those of a known file that is not data. With `may_be_data`, a start like a model's is
+// allowed.
 void refuse_known_file(std::string_view start, bool may_be_data);
 // Whether it starts as an .npy or an .npz does.
 bool is_numpy_file(const std::string& path);

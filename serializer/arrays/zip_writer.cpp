@@ -24,7 +24,8 @@ std::string u64(uint64_t value) { return little_endian(value, 8); }
 
 // Python reads a name without the mark as code page 437, and refuses one that has the mark and is not UTF-8.
 bool needs_utf8_mark(std::string name) {
-  for (size_t i = 0; i < name.size(); ++i) {  // To printable(), control codes are not UTF-8.
+  // Masks control codes, which are valid UTF-8 but which printable() escapes.
+  for (size_t i = 0; i < name.size(); ++i) {
     const auto byte = static_cast<unsigned char>(name[i]);
     if (byte < 0x20 || byte == 0x7f) name[i] = ' ';
     if (i > 0 && name[i - 1] == '\xc2' && byte >= 0x80 && byte < 0xa0) name[i] = '\xa0';

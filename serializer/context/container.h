@@ -23,7 +23,7 @@ struct Container {
   Buffer constants;
 };
 
-// Says whether a file that it refuses is something else, truncated, damaged, or of a newer format.
+// Checks the file. An error says whether it is no context binary, truncated, damaged, or of a newer format.
 Container open_container(Buffer file);
 
 }  // namespace npuc::serializer

@@ -61,7 +61,7 @@ TensorType Decoder::type(const schema::Tensor& tensor) {
 }
 
 Tensor Decoder::constant(const schema::Tensor& tensor) {
-  std::array<uint64_t, 2> extent{};  // The verifier does not check that a struct is aligned.
+  std::array<uint64_t, 2> extent{};  // Copied, since FlatBuffers' verifier does not check a struct's alignment.
   std::memcpy(extent.data(), static_cast<const void*>(tensor.data()), sizeof(extent));
   const auto [offset, size] = extent;
   require(offset % kAlignment == 0, "its data is not aligned");

@@ -33,8 +33,8 @@ class Decoder {
   Op op(const schema::Op& stored);
 
  private:
-  // A FlatBuffer may point at one list many times, and so ask for any amount of memory. The writer never does, so
-  // what is copied out cannot be more than the description itself.
+  // Counts the bytes that are copied out, and fails if they exceed the description's size. A FlatBuffer may point at
+  // one list many times, and so ask for any amount of memory; npuc's writer never does.
   void spend(size_t bytes);
 
   Encoding encoding(const schema::Encoding& stored, DataType dtype);

@@ -2,7 +2,7 @@
 
 #include "core/ir/tensor.h"
 
-// The IR gives a 4-bit value a byte, and the file half of one.
+// Packs and unpacks 4-bit constants. The IR gives each value a byte, and the context binary half of one.
 namespace npuc::serializer {
 
 bool is_stored_packed(const TensorType& type);

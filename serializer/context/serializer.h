@@ -11,7 +11,7 @@ namespace npuc {
 
 inline constexpr uint32_t kFormatVersion = 2;
 
-// Equal contexts give equal bytes. The caller commits the file.
+// Equal programs give equal bytes. The caller commits the file.
 void write_context(const Program& program, AtomicFile& file);
 Buffer serialize(const Program& program);
 
@@ -19,11 +19,12 @@ Buffer serialize(const Program& program);
 // the file as "it", for the caller to put the path in front.
 Program read_context(Buffer file);
 
-// Graphs of any stage, with their pins, in the same container. It is for this version alone, and is never a file.
+// Serializes graphs of any stage, with their CPU pins, in the same container. The bytes are for this version of npuc
+// alone, and are never written to a file.
 Buffer serialize_graphs(std::span<const Graph> graphs);
 std::vector<Graph> read_graphs(Buffer bytes);
 
-// Of a file that read_context() has accepted.
+// The format version of a file that read_context() has accepted.
 uint32_t format_version_of(const Buffer& file);
 
 // The bytes of constants that the binary holds: equal ones count once, and padding does not count.

@@ -1,5 +1,5 @@
-// The order in which parts go into the builder decides the bytes. So each part is made in a statement of its own,
-// never as one of several arguments, whose order of evaluation depends on the compiler.
+// Writes a context binary. The order in which parts go into the FlatBuffers builder decides the bytes. So each part is
+// made in a statement of its own, never as one of several arguments, whose order of evaluation depends on the compiler.
 #include <algorithm>
 
 #include <context_generated.h>
@@ -61,7 +61,7 @@ class Writer {
   }
 
  private:
-  // The builder only asserts its limit.
+  // Fails with a message before FlatBuffers' size limit is reached, which the builder only asserts.
   void make_room(size_t bytes) const {
     constexpr size_t kLargest = FLATBUFFERS_MAX_BUFFER_SIZE - 4096;
     require(builder_.GetSize() + bytes < kLargest, "the graphs and their encodings take more than the limit of 2 GiB");
@@ -139,7 +139,7 @@ class Writer {
     return schema::CreateFloatsValue(builder_, vector(held));
   }
 
-  // The builder leaves out a field that equals its default, and -0 equals 0.
+  // Always writes the value: the builder leaves out a field that equals its default, which would turn -0 into 0.
   Offset<schema::FloatValue> value(float held) {
     builder_.ForceDefaults(true);
     const auto written = schema::CreateFloatValue(builder_, held);

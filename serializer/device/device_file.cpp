@@ -149,7 +149,8 @@ class PartitionCompiler {
   }
 
  private:
-  // The provider names a context after its file, and two in one model must differ.
+  // Each partition gets a file name of its own: the provider names an HTP context after its file, and two in one model
+  // must differ.
   Model context_for(const Graph& graph) {
     const std::string stem = fmt::format("part{}", compiled_++);
     const std::string path = runtime_.folder() + "/" + stem;
@@ -284,7 +285,8 @@ std::vector<std::string> write_shared_device_files(std::vector<DeviceFile> share
   const std::string beside = path + ".bin";
   Buffer common;
   for (DeviceFile& file : shared) {
-    for (const auto& [index, binary] : file.binaries) {  // A model's first node loads the binary for all of them.
+    // A model's first EPContext node loads the binary for all its others.
+    for (const auto& [index, binary] : file.binaries) {
       OnnxNode& node = file.model.graph.nodes[index];
       const bool is_first = index == file.binaries[0].first;
       set_attribute(node, "main_context", int64_t{is_first ? 1 : 0});
@@ -324,7 +326,7 @@ OnnxOutline read_outline(const std::string& path) {
 }
 
 bool holds_device_model(const std::string& path) {
-  std::error_code error;  // A pipe can be read only once.
+  std::error_code error;  // A pipe is not looked at, since it can be read only once.
   if (!std::filesystem::is_regular_file(path, error)) return false;
   try {
     const Buffer file = map_file(path);

@@ -16,7 +16,7 @@ namespace npuc {
 
 struct DeviceFile {
   frontend::Model model;
-  std::vector<std::pair<size_t, Buffer>> binaries;  // Qualcomm's, each with the position of its node.
+  std::vector<std::pair<size_t, Buffer>> binaries;  // Compiled HTP contexts, each with the position of its node.
 
   int64_t context_count() const;
   std::vector<std::string> cpu_nodes() const;
@@ -43,7 +43,7 @@ int64_t count_contexts(const Graph& shipped);
 // The graph's partitions, each on the device that it has in the device file.
 std::vector<Partition> device_partitions(const Graph& graph);
 
-// A limit: about ten times what Qualcomm's compiler takes when all is well.
+// The time limit for compiling: about ten times what Qualcomm's compiler takes when all is well.
 double seconds_to_compile(const Graph& graph);
 
 // Compiles each NPU partition alone, with no fallback, so that the device runs each node where npuc placed it. The
@@ -57,21 +57,22 @@ std::vector<DeviceFile> compile_with_shared_weights(std::span<const Graph> graph
 // The binaries go inside the model; or, if they would make it larger than `limit`, to "<path>.N.bin".
 void write_device_file(DeviceFile file, OutputFiles& files, const std::string& path, size_t limit = size_t{2000} << 20);
 
-// The first goes to `path`, the others to "<stem>.1.onnx" and so on, and the binary to "<path>.bin". Gives the models.
+// Writes the first model to `path`, the others to "<stem>.1.onnx" and so on, and the binary to "<path>.bin". Gives the
+// models' paths.
 std::vector<std::string> write_shared_device_files(std::vector<DeviceFile> shared, OutputFiles& files,
                                                    const std::string& path);
 
 // What running an ONNX file needs to know of it.
 struct OnnxOutline {
-  Graph ports;  // With the metadata. The outputs are constants.
+  Graph ports;  // Only the inputs, outputs and metadata. The outputs are placeholder constants.
   bool is_device_file = false;
   std::optional<Target> target;
-  std::vector<std::string> files;  // It and those that it refers to.
+  std::vector<std::string> files;  // The ONNX file and those that it refers to.
 };
 
 OnnxOutline read_outline(const std::string& path);
 
-// False too if the file cannot be read, or is no ONNX model.
+// Whether the path is a device file. False if it cannot be read, or is no ONNX model.
 bool holds_device_model(const std::string& path);
 
 }  // namespace npuc

@@ -8,8 +8,8 @@
 
 namespace npuc {
 
-// Asks Qualcomm's compiler for its cycle estimate. That has one for three SoCs only, so for any other target the
-// nearest of them stands in, with the target's on-chip memory. What the compiler fails on is a WorkerFailure.
+// Asks Qualcomm's compiler for its cycle estimate. The compiler has one for a few SoCs only, so for any other target
+// the nearest of them stands in, with the target's on-chip memory. A failure of the compiler throws a WorkerFailure.
 class Estimator {
  public:
   Estimator(const Target& target, int64_t max_memory);
@@ -19,7 +19,7 @@ class Estimator {
   // The sum over the NPU partitions of graphs that have been placed and named.
   CycleEstimate of_graphs(std::span<const Graph> shipped, int finalization_mode);
 
-  // All of an ONNX file on the NPU. `like` is a graph of about its size, for the limit on time.
+  // The estimate for a whole ONNX file on the NPU. `like` is a graph of about its size, which sets the time limit.
   CycleEstimate of_file(const std::string& path, const Graph& like, int finalization_mode);
 
   const std::string& scratch_folder() { return runtime().folder(); }

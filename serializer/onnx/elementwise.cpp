@@ -32,7 +32,7 @@ Names write_binary(const ops::Binary& op, GraphWriter& w) {
       break;
   }
   const DataType dtype = w.input_type().real().dtype;
-  if (op.kind == kMod && is_float(dtype)) {  // ONNX has it on integers only.
+  if (op.kind == kMod && is_float(dtype)) {  // ONNX's Mod with fmod=0 takes integers only.
     const std::string rest = w.emit("Mod", inputs, {{"fmod", int64_t{1}}});
     const std::string signs = w.emit("Mul", {w.emit("Sign", {rest}), w.input(1)});
     return {w.emit("Where", {w.emit("Less", {signs, w.scalar(0, dtype)}), w.emit("Add", {rest, w.input(1)}), rest})};
@@ -82,7 +82,8 @@ Names write_dynamic_quantize(const ops::DynamicQuantizeLinear& /*unused*/, Graph
 
 }  // namespace
 
-// An infinite bound is written out. One that is left out is the largest finite number, and would clip an infinity.
+// An infinite bound is written explicitly. An omitted bound means the largest finite number, and would clip an
+// infinity.
 std::string write_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds) {
   if (bounds.is_unbounded()) return x;
   if (bounds == ops::Bounds::relu()) return w.emit("Relu", {x});

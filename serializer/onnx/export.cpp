@@ -30,7 +30,8 @@ struct Versions {
   int64_t ir;
 };
 
-// More tools read opset 21. RMSNormalization came with 23, and its parts would square large values in fp16.
+// Opset 21 by default, since more tools read it. An RMSNorm needs opset 23, since as separate ops it would square large
+// values in fp16.
 Versions versions_for(const Graph& graph) {
   const auto is_rms_norm = [&](NodeId id) {
     const auto* norm = graph.node(id).op.get_if<ops::LayerNorm>();

@@ -34,15 +34,16 @@ Tensor zero_point_column(const Encoding& encoding, const Shape& data) {
   return Tensor::of(encoding.scale_shape(data), encoding.zero_point);
 }
 
-// The ops that a rewrite puts around another have its source, and must not take its name. The one that writes a tensor
-// of the user's model is most likely the op itself, unless there is a product.
+// Ranks the nodes that share a source; the highest takes its name. The ops that a rewrite puts around another must not.
+// A convolution or a matrix product is most likely the original op, and next one that writes a tensor of the user's
+// model.
 int claim_to_name(const Graph& graph, const Node& node) {
   if (node.op.is<ops::Convert>()) return 0;
   if (node.op.is<ops::Reshape>() || node.op.is<ops::Transpose>()) return 1;
   if (ops::is_weighted(node.op) || node.op.is<ops::MatMul>()) return 6;
   const auto* binary = node.op.get_if<ops::Binary>();
   if (binary != nullptr && (binary->kind == ops::Binary::Kind::kMax || binary->kind == ops::Binary::Kind::kMin))
-    return 2;  // Often it stands for a Convert.
+    return 2;  // A Max or a Min often stands for a Convert.
   return (node.op.selects_values() ? 2 : 3) + (graph.origins(node.output()).empty() ? 0 : 2);
 }
 
@@ -81,7 +82,8 @@ void GraphWriter::begin(const Node& node) {
   first_of_node_ = result_.nodes.size();
 }
 
-// The real result takes the value's name, as in the float model, unless the stored one is a port and so needs it.
+// The float result takes the value's name, as in the float model, unless the quantized result is a graph output and so
+// needs it.
 void GraphWriter::end(const Names& results) {
   for (size_t index = 0; index < results.size(); ++index) {
     const ValueId value = node_->output(index);
@@ -109,7 +111,8 @@ void GraphWriter::end(const Names& results) {
   name_nodes_after_sources();
 }
 
-// ONNX infers no shape for this op, and Qualcomm's compiler refuses whatever reads a tensor without one.
+// Declares the shape of a GroupNormalization's result. ONNX infers none, and Qualcomm's compiler refuses whatever reads
+// a tensor without one.
 void GraphWriter::declare_uninferred_shape() {
   if (first_of_node_ == result_.nodes.size() || result_.nodes.back().op_type != "GroupNormalization" ||
       graph_.is_output(node_->output()))
@@ -177,7 +180,8 @@ std::string GraphWriter::cast(const std::string& x, DataType to) {
   return emit("Cast", {x}, {{"to", static_cast<int64_t>(element_type_of(to))}});
 }
 
-// Qualcomm's compiler makes a Transpose of an Identity between two ports, and that takes few integer types.
+// Integers are copied by a Cast: Qualcomm's compiler turns an Identity from an input to an output into a Transpose,
+// which takes few integer types.
 std::string GraphWriter::copy(const std::string& x, const TensorType& type) {
   const bool is_integer = !type.encoding && (type.dtype == DataType::kUInt8 || type.dtype == DataType::kInt32);
   return is_integer ? cast(x, type.dtype) : emit("Identity", {x});
@@ -232,7 +236,8 @@ GraphWriter::Parameters GraphWriter::parameters(const std::string& name, const T
     result.operands.push_back(initializer(name + "_scale", Tensor::of(shape, encoding.scale)));
   }
   Ints zero_points(encoding.zero_point.begin(), encoding.zero_point.end());
-  if (type.dtype == DataType::kInt32) zero_points.assign(zero_points.size(), 0);  // ONNX allows no other.
+  // ONNX allows only 0 as an int32 zero point.
+  if (type.dtype == DataType::kInt32) zero_points.assign(zero_points.size(), 0);
   result.operands.push_back(
       initializer(name + "_zero_point", Tensor::from_integers({type.dtype, shape}, zero_points), bits));
   if (encoding.axis) result.attributes.push_back({"axis", *encoding.axis});
@@ -247,7 +252,7 @@ std::string GraphWriter::quantize(const std::string& real, const TensorType& typ
     const auto limit = [&](int64_t value) { return constant(Tensor::of<double>({}, {static_cast<double>(value)})); };
     return cast(emit("Clip", {x, limit(encoding.min()), limit(encoding.max())}), type.dtype);
   };
-  if (type.dtype == DataType::kInt32) {  // QuantizeLinear does not write it.
+  if (type.dtype == DataType::kInt32) {  // QuantizeLinear cannot write int32.
     const std::string zero_points = cast(constant(zero_point_column(encoding, type.shape)), DataType::kFloat64);
     const std::string scales = constant(Tensor::of(encoding.scale_shape(type.shape), encoding.scale));
     const std::string steps = cast(emit("Round", {emit("Div", {real, scales})}), DataType::kFloat64);

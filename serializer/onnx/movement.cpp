@@ -26,7 +26,7 @@ std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
 }
 
 Names write_reshape_op(const ops::Reshape& op, GraphWriter& w) {
-  // Without a node, the tensor's name would be lost.
+  // A Reshape that changes nothing is still written as a copy, or the tensor's name would be lost.
   if (w.input_type() == w.output_type() && !w.input_type().encoding) return {w.copy(w.input(), w.input_type())};
   return {write_reshape(w, w.input(), w.input_type().shape, op.shape)};
 }
@@ -53,7 +53,7 @@ Names write_slice(const ops::Slice& op, GraphWriter& w) {
     const int64_t start = size > 0 ? op.starts[axis] : 0;
     const int64_t end = start + (size - 1) * step + (step > 0 ? 1 : -1);
     starts.push_back(start);
-    ends.push_back(end < 0 ? -shape[axis] - 1 : end);  // -1 would be the last element.
+    ends.push_back(end < 0 ? -shape[axis] - 1 : end);  // An end of -1 would mean the last element.
     axes.push_back(axis);
     steps.push_back(step);
   }

@@ -7,7 +7,7 @@
 namespace npuc::frontend {
 namespace {
 
-// ONNX takes sizes or scales, and derives the other. This picks the one from which both come back.
+// ONNX takes sizes or scales, and derives the other. This picks the form that reproduces both.
 Names size_operands(const ops::Resize& op, GraphWriter& w, Attributes& attributes) {
   const Shape& input = w.input_type().shape;
   bool sizes_suffice = true;

@@ -24,8 +24,8 @@ Attributes convolution_attributes(const GraphWriter& w, const ops::Window& windo
   return attributes;
 }
 
-// ONNX convolves only 8-bit integers. Ours are differences of two such, so each is its positive part less its negative
-// part, and both fit a byte.
+// ONNX's ConvInteger takes only 8-bit integers. Our operands are 8-bit values less a zero point, so each is split into
+// its positive and its negative part, which both fit a byte.
 std::string write_integer_conv(GraphWriter& w, const Attributes& attributes) {
   const auto parts = [&](const std::string& x) -> Names {
     const auto positive = [&](const std::string& value) {
@@ -46,7 +46,7 @@ std::string write_integer_conv(GraphWriter& w, const Attributes& attributes) {
   return w.emit("Add", {sum, write_reshape(w, w.input(2), {column[0]}, column)});
 }
 
-// The QuantizeLinear after the op may be all that its clamp needs.
+// Leaves out the clamp if the QuantizeLinear after the op already saturates at its bounds.
 std::string write_fused_clamp(GraphWriter& w, const std::string& x, const ops::Bounds& bounds) {
   const std::optional<Encoding>& encoding = w.output_type().encoding;
   const bool saturates = encoding && encoding->is_movable() && encoding->quantize(bounds.min) == encoding->min() &&
@@ -104,7 +104,7 @@ Names write_pool(const ops::Pool& pool, GraphWriter& w) {
   }
   Attributes attributes = window_attributes(pool.window, pool.kernel);
   if (pool.kind == kAverage && !pool.window.is_padded() && !pool.window.is_dilated() && !pool.ceil_mode) {
-    // Of the two ways to say "no padding", this one keeps ONNX Runtime from folding a Pad into the pool.
+    // auto_pad=VALID, unlike pads of zero, keeps ONNX Runtime from folding a Pad into the pool.
     std::erase_if(attributes, [](const OnnxAttribute& attribute) { return attribute.name == "pads"; });
     attributes.push_back({"auto_pad", std::string("VALID")});
   }
