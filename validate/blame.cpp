@@ -16,7 +16,7 @@ constexpr size_t kMostSamples = 16;
 constexpr size_t kMostBlamed = 5;
 constexpr double kNegligibleLoss = 1e-9;  // 90 dB, which float arithmetic in another order may cost.
 
-// How many times the float model may be run from some layer on, which takes half a run on average.
+// How many trials fit the time budget. A trial runs the float model from some layer on, which is half a run on average.
 size_t affordable_trials(const Models& models) {
   constexpr double kBudget = 1e11;  // In multiply-adds, or what takes as long.
   constexpr double kPerElement = 50;
@@ -31,7 +31,8 @@ size_t affordable_trials(const Models& models) {
   return static_cast<size_t>(2 * kBudget / cost);
 }
 
-// Every layer if there is time. Otherwise the masks, and those with the most noise or the most values lost.
+// The layers to try: every inexact one if `most` allows. Otherwise attention masks, and the layers with the most noise
+// or the most values lost.
 std::vector<size_t> suspects(const Models& models, const Layers& layers, const Findings& findings, size_t most) {
   std::vector<size_t> by_noise;
   std::set<size_t> chosen;
@@ -55,7 +56,8 @@ std::vector<size_t> suspects(const Models& models, const Layers& layers, const F
 // What the outputs lose when the float model is given other values for one tensor.
 struct Trial {
   size_t layer = 0;
-  bool only_rounds = false;  // The values are the float model's own, stored as the layer stores them.
+  // Tries only the rounding of the result: the float model's own values, stored as the layer stores them.
+  bool only_rounds = false;
   std::vector<Difference> outputs;
   double loss = 0;
   double worst_sample = -1;  // The loss on the sample that suffers most, and which one that is.
@@ -107,8 +109,8 @@ class Trials {
   int threads_;
 };
 
-// Takes them worst first. A layer is blamed if it does a fair share of all the harm, or if it would be the next
-// problem: it does much of what is left, and that is much.
+// Picks the layers to blame from trials that are sorted worst first. A layer is blamed if it causes a fair share of the
+// total loss, or if its loss is large and is much of what the worse layers leave.
 std::vector<Trial> worst_few(const Layers& layers, const std::vector<Trial>& trials, double total) {
   constexpr double kFairShare = 0.08;
   constexpr double kShareOfRest = 0.3;
@@ -146,7 +148,7 @@ void blame(const Models& models, const Layers& layers, const OutputScores& score
     findings.layers[trial.layer].alone_db = scores.worst_db(trial.outputs);
     total += trial.loss;
   }
-  // Of layers that ruin the outputs alike, the first comes first.
+  // The sort is stable, so that of layers with equal loss the earliest comes first.
   std::ranges::stable_sort(trials, std::greater(), &Trial::loss);
   const std::vector<Trial> guilty = worst_few(layers, trials, total);
 

@@ -37,7 +37,7 @@ bool leads_to_softmax(const Graph& graph, ValueId start) {
   return false;
 }
 
-// The operand of the float model's node that brings the masking value in, if it has a name.
+// The name of the float node's operand that holds the masking value. Empty if it has none.
 std::string mask_name(const Case& given) {
   const Graph& graph = given.models.reference.graph();
   const Node* node = graph.producer(given.layer.match.tensor->value());
@@ -50,7 +50,7 @@ std::string mask_name(const Case& given) {
   return {};
 }
 
-// Real values, and what a storage makes of them.
+// A tensor's float values, and the share of them that its Storage saturates.
 struct Stored {
   ValueId value;
   Distribution values;
@@ -118,7 +118,7 @@ class Doctor {
   struct Weights {
     const Encoding* encoding = nullptr;
     bool is_filter = false;
-    bool has_channels = false;  // More than one that could have a scale of its own.
+    bool has_channels = false;  // Whether it has several output channels, which could each have a scale.
     double db = kMostDb;
   };
 
@@ -151,7 +151,8 @@ class Doctor {
         continue;
       }
       const double db = ratio_db(rounding.signal, replay_.rounding_noise(step, slot));
-      // Not simply the coarsest: a constant such as 0.25 may have a large step and lie exactly on it.
+      // Keeps the constant whose expected noise is nearest to the layer's own error. That need not be the coarsest: a
+      // constant such as 0.25 may have a large step and lie exactly on it.
       const double own_db = given_.figures.sums.own.sqnr_db();
       if (encoding->dtype == DataType::kInt32) {
         bias_db_ = std::min(bias_db_, db);
@@ -202,14 +203,15 @@ class Doctor {
     return {Cause::kRounding, "half precision keeps 11 bits of each value", "nothing, unless that is too few"};
   }
 
-  // The range is what is wrong. 16 bits make up for a wide one, and leave a calibration no reason to cut it short.
+  // For a badly calibrated range. It also advises 16 bits, which make up for a range that is too wide, and leave
+  // calibration no reason to cut one short.
   Diagnosis miscalibrated(Cause cause, std::string evidence, ValueId value) const {
     const bool is_short = replay_.storage(value).encoding->bits < 16;
     return mended(cause, std::move(evidence), "calibrate again, on data like this",
                   is_short ? wider_activations(given_, value) : Widening{});
   }
 
-  // No calibration may narrow the output of a Softmax, say.
+  // Whether HTP fixes the value's range, as for the output of a Softmax, so that no calibration can narrow it.
   bool has_forced_range(ValueId value) const {
     const Node* node = graph_.producer(value);
     const Storage& storage = replay_.storage(value);
@@ -279,7 +281,7 @@ class Doctor {
   const Replay& replay_;
   const Graph& graph_;
 
-  // The worst of each kind in the layer.
+  // The worst inner tensor, weight, bias and fp16 overflow that note() has seen in the layer.
   std::optional<Stored> inner_;
   double inner_db_ = kMostDb;
   Weights weights_;

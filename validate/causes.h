@@ -23,7 +23,8 @@ struct Diagnosis {
   std::vector<Remedy> remedies;
 };
 
-// The harm comes either from how the layer's result is stored, or from how it is computed.
+// Finds why the layer loses accuracy. `is_from_storage` says that the loss comes from how its result is stored, rather
+// than from how it is computed.
 Diagnosis diagnose(const Case& given, bool is_from_storage);
 
 // Whether the layer's result is an attention mask, or scores that have had one added.

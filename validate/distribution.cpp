@@ -34,7 +34,7 @@ Distribution Distribution::of(std::span<const float> values) {
   if (result.extent_.magnitude() > 0) result.exponent_ = std::ilogb(result.extent_.magnitude()) + 1;
 
   size_t stride = values.size() / kMostCounted + 1;
-  while (std::gcd(stride, values.size()) > 1) ++stride;  // So that it meets every channel.
+  while (std::gcd(stride, values.size()) > 1) ++stride;  // A coprime stride samples every channel.
   const double bins_per_unit = 1 / result.bin_width();
   for (size_t i = 0; i < values.size(); i += stride) {
     const float value = values[i];

@@ -36,7 +36,7 @@ class Distribution {
   const std::array<int64_t, kBins>& bins() const { return bins_; }
   double bin_width() const;
 
-  // A power of two that this share of the values other than zero are smaller than, in magnitude.
+  // A power of two above the magnitudes of this share of the nonzero values.
   double magnitude_of_share(double share) const;
 
  private:

@@ -38,7 +38,7 @@ std::vector<size_t> pair_names(const std::vector<std::string>& ours, const std::
     }
     indices.push_back(index);
   }
-  if (kind == "input") return indices;  // An input that it lacks is one that it does not need.
+  if (kind == "input") return indices;  // The quantized model may lack an input that it does not need.
   for (const size_t index : spare) {
     warnings.push_back(fmt::format("the quantized model lacks the output {}, which is left out", quote(ours[index])));
   }

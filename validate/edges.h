@@ -11,13 +11,13 @@ namespace npuc::validation {
 // data and every figure are in the float model's types and layouts.
 class Edges {
  public:
-  // Fails if they cannot be the same model. Both must outlive it.
+  // Fails if the inputs and outputs do not fit each other. Both graphs must outlive this object.
   Edges(const Graph& reference, const Graph& quantized, std::vector<std::string>& warnings);
 
   // The quantized graph's inputs, from the float model's.
   std::vector<Tensor> stored_inputs(std::span<const Tensor> inputs) const;
 
-  // One of them in real numbers, before it is rounded.
+  // One input of the quantized graph in real numbers, before it is rounded.
   Tensor real_input(std::span<const Tensor> inputs, ValueId value) const;
 
   // The float model's outputs that the quantized graph has too, as indices of ports.
@@ -43,7 +43,7 @@ class Edges {
   std::vector<Pair> outputs_;
 };
 
-// How a port's value lies, and the shape that it had in the source model.
+// The layout of a port's value, and the shape that it had in the source model.
 Origin layout_of(const Graph& graph, const Port& port);
 
 }  // namespace npuc::validation

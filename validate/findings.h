@@ -19,15 +19,15 @@ struct OutputFigures {
   std::optional<double> float_accuracy;
   std::optional<double> accuracy;
   std::optional<double> min_sqnr_db;
-  std::optional<size_t> layer;  // The one that writes it.
+  std::optional<size_t> layer;  // The layer that writes this output.
 
   bool misses() const { return min_sqnr_db && difference.sqnr_db() < *min_sqnr_db; }
 };
 
 // Sums over samples.
 struct LayerSums {
-  Difference accumulated;  // In the quantized model's own run.
-  Difference own;          // On the float model's input.
+  Difference accumulated;  // The layer's error in a full run of the quantized model.
+  Difference own;          // Its error when it is given the float model's input.
   Distribution float_values;
   Extent quantized_values;
   int64_t saturated = 0;  // Float values that its storage cannot reach.
@@ -81,11 +81,11 @@ struct Remedy {
 
 struct Findings {
   int64_t samples = 0;
-  int64_t tried_samples = 0;  // The worst ones, on which layers were tried alone.
+  int64_t tried_samples = 0;  // How many samples blame() tried layers on. They are the worst ones.
   bool is_streamed = false;
   std::vector<OutputFigures> outputs;
   std::vector<std::string> lacking;  // Outputs that have a threshold, and are not in the quantized model.
-  bool sees_layers = true;           // A device file hides them.
+  bool sees_layers = true;           // False for a device file, which shows only its outputs.
   std::vector<LayerFigures> layers;
 
   std::vector<Culprit> blame;  // Worst first.

@@ -71,7 +71,7 @@ std::vector<Tensor> FloatModel::outputs_with(Activations activations, const Floa
                                              const Origin& layout) const {
   const TensorType& type = graph().type(tensor.value());
   activations[index_of(tensor.value())] = converted(laid_out(values, layout, tensor.origin(), type.shape), type);
-  std::vector<size_t> reads_left(activations.size());  // Of the values that have changed.
+  std::vector<size_t> reads_left(activations.size());  // Counted only for values that have changed.
   reads_left[index_of(tensor.value())] = graph().uses(tensor.value()).size();
 
   for (const NodeId id : nodes_) {

@@ -45,7 +45,7 @@ class FloatModel {
   Activations run(std::span<const Tensor> inputs) const;
   std::vector<Tensor> outputs(const Activations& activations) const;
 
-  // The tensor as a value of another graph would hold it, in real numbers.
+  // The tensor's real values, in the layout and shape that a value of another graph has.
   Tensor read(const Activations& activations, const FloatTensor& tensor, const Origin& layout,
               const TensorType& type) const;
 

@@ -76,8 +76,8 @@ Layers::Layers(const Models& models, const Matches& matches)
   list_unmatched(matches);
 }
 
-// A tensor may be held several times over: before and after a Quantize, and in two layouts. Only a holder that rounds
-// it anew is a layer of its own.
+// A tensor may be held several times over: before and after a Quantize, and in two layouts. Only a value that rounds it
+// again is a layer of its own.
 bool Layers::is_own_layer(ValueId value, const Matches& matches) const {
   const std::optional<Match>& match = matches[index_of(value)];
   if (!match || graph_.type(value).elements() == 0) return false;
@@ -138,11 +138,11 @@ void Layers::name_layer(Layer& layer, const std::vector<bool>& is_boundary) cons
 }
 
 void Layers::list_unmatched(const Matches& matches) {
-  std::set<ValueId> held;  // Of the float graph.
+  std::set<ValueId> held;  // The float graph's values that some quantized value matches.
   for (const std::optional<Match>& match : matches) {
     if (match) held.insert(match->tensor->value());
   }
-  // Reshapes are merged and moved at will, so a tensor counts as held if any view of it is.
+  // Rewrites merge and move Reshapes freely, so a tensor counts as matched if any view of it is.
   const Graph& reference = models_.reference.graph();
   for (const Port& port : reference.inputs()) held.insert(port.value);
   const auto spread = [&](NodeId id) {

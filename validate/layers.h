@@ -50,7 +50,8 @@ class Layers {
   std::vector<std::string> only_float_;
 };
 
-// Whether HTP forces the value's encoding, and a Convert leads on to the model's own; or the other way about.
+// Whether a repair chose the value's encoding: an op's fixed output encoding, which a Convert then takes to the model's
+// own, or the symmetric encoding that a Convert gives a 16-bit operand of a product.
 bool is_repaired(const Graph& graph, ValueId value);
 
 }  // namespace npuc::validation

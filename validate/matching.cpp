@@ -13,12 +13,13 @@
 namespace npuc::validation {
 namespace {
 
-constexpr double kSurelyAlikeDb = 25;  // A tensor of the same name that is this near needs no second look.
-constexpr double kAlikeDb = 10;        // Tensors that are not related are no nearer than this.
+constexpr double kSurelyAlikeDb = 25;  // A tensor of the same name with this SQNR is matched without a search.
+constexpr double kAlikeDb = 10;        // Unrelated tensors stay below this SQNR.
 constexpr double kClearlyBetterDb = 6;
 
-// Equalization scales a layer's channels, and the next layer scales them back. A value whose weights are not the float
-// model's is taken for such a one, and left unmatched, if the values are right again within this many layers.
+// Cross-layer equalization scales a layer's channels, and the next layer scales them back. A layer's result that
+// differs by more than rounding explains is taken to be rescaled, and left unmatched, if the values agree again within
+// this many layers.
 constexpr int kLongestRescaling = 3;
 
 struct Candidate {
@@ -26,7 +27,7 @@ struct Candidate {
   double db = -kMostDb;
 };
 
-// Of a value that is taken to be rescaled.
+// Marks a value that looks rescaled: where that began, the SQNR there, and how many layers have followed.
 struct Doubt {
   ValueId first;
   double db = 0;
@@ -113,7 +114,7 @@ class Matcher {
     return ratio_db(signal, models_.replay.rounding_noise(step));
   }
 
-  // Whether Converts and views alone lead from the value to the tensor's namesake.
+  // Whether Converts and views alone lead from `start` to a value with the float tensor's name.
   bool is_copied_to(ValueId start, const FloatTensor& tensor) const {
     for (std::vector<ValueId> pending = {start}; !pending.empty();) {
       const ValueId value = pending.back();
@@ -130,7 +131,7 @@ class Matcher {
     return false;
   }
 
-  // Among equals, the first of its shape that no other value has taken.
+  // Finds the nearest float tensor that no other value has taken. A tie goes to the first one with the value's shape.
   Candidate by_search(const Replay::Step& step) {
     Candidate best;
     std::set<std::pair<Shape, Ints>> tried;
@@ -198,7 +199,7 @@ class Matcher {
     bool is_inherited = false;
     const bool is_convert = node != nullptr && node->op.is<ops::Convert>();
     if (is_convert && matches_[index_of(node->input())] && found.db < kSurelyAlikeDb && !graph_.is_output(step.value)) {
-      // It holds what its input holds, unless its own name says that its encoding does a clamp's work.
+      // A Convert matches the same tensor as its input, unless its own name says that its encoding does a clamp's work.
       const Match& before = *matches_[index_of(node->input())];
       is_inherited =
           found.match.tensor == nullptr || found.match.tensor != models_.reference.after_clamp(*before.tensor);
@@ -219,7 +220,7 @@ class Matcher {
     return found;
   }
 
-  // A Transpose that the layout added holds what its input holds, under whatever name that was found.
+  // A Transpose that the layout added matches the same float tensor as its input, even if the names differ.
   std::optional<Match> through_view(ValueId value) const {
     const Node* node = graph_.producer(value);
     if (node == nullptr || !is_view(*node) || !matches_[index_of(node->input())]) return std::nullopt;
@@ -247,10 +248,11 @@ class Matcher {
   const FloatRun& sample_;
   std::map<int64_t, std::vector<const FloatTensor*>> by_size_;
   std::map<const FloatTensor*, std::vector<float>> fingerprints_;
-  std::set<ValueId> trusted_;  // They were doubted in vain.
+  std::set<ValueId> trusted_;  // Values that looked rescaled, where no later layer undid the scale.
 
-  // The rest are values of the float graph. A tensor is kept for its namesake, since others may be very near it: a
-  // product before its bias, or the steps of a GRU. It is released if a search wanted it, and its namesake was not it.
+  // The four sets below hold values of the float graph. A tensor is reserved for the quantized value of the same name,
+  // since others may be very near it: a product before its bias, or the steps of a GRU. It is released if a search
+  // wanted it, and the value of that name did not match it.
   std::set<ValueId> reserved_;
   std::set<ValueId> wanted_;
   std::set<ValueId> confirmed_;

@@ -42,7 +42,8 @@ Measurement measure(const Models& models, const Layers& layers, std::vector<Tens
     const std::optional<size_t> index = layers.ending_in(value);
     if (!index) return;
     const Storage& storage = models.replay.storage(value);
-    const Tensor got = storage.is_half ? storage.hold(tensor) : as_float32(tensor);  // Its readers may do the rounding.
+    // Rounds to fp16 here, since the interpreter may leave that to the value's readers.
+    const Tensor got = storage.is_half ? storage.hold(tensor) : as_float32(tensor);
     result.layers[*index].accumulated = Difference::between(expected[*index].values<float>(), got.values<float>());
     result.layers[*index].quantized_values = Extent::of(got.values<float>());
   };

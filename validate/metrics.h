@@ -5,7 +5,7 @@
 
 namespace npuc::validation {
 
-// SQNR is held to this many dB either way, so that it is a number whatever the values.
+// SQNR is clamped to plus or minus this many dB, so that it is always finite.
 inline constexpr double kMostDb = 200;
 
 // How values differ from their reference. Sums of several samples add up, so none need be kept.
@@ -21,7 +21,7 @@ struct Difference {
   int64_t lost = 0;    // Wrong by more than half of their own size.
   int64_t broken = 0;  // NaN or infinite where the reference is something else.
 
-  // Where the reference is not finite, as in an attention mask, there is no distance to take. The sums leave these out.
+  // Elements whose reference is not finite, as in an attention mask. They have no distance, so the sums leave them out.
   int64_t unbounded = 0;
 
   static Difference between(std::span<const float> reference, std::span<const float> values);

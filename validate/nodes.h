@@ -2,7 +2,7 @@
 
 #include "core/ir/graph.h"
 
-// Questions about the nodes of either graph.
+// Predicates on the nodes of the float graph or the quantized one.
 namespace npuc::validation {
 
 // A Reshape or a Transpose.

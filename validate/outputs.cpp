@@ -144,14 +144,14 @@ void OutputScores::add(std::span<const Tensor> expected, std::span<const Tensor>
 }
 
 double OutputScores::loss(const std::vector<Difference>& differences) const {
-  constexpr double kRuined = 10;  // So that an output that is ruined does not hide what happens to the others.
+  constexpr double kRuined = 10;  // Caps each output's loss, so that a ruined one does not hide the others.
   double sum = 0;
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const Difference& difference = differences[index];
     const Difference& whole = outputs_[index].figures.difference;
     if (outputs_[index].is_integer) {
       sum +=
-          std::pow(difference.share(difference.unequal), 2);  // Flips grow with the noise's amplitude, not its power.
+          std::pow(difference.share(difference.unequal), 2);  // Mismatches grow with the noise's amplitude, not power.
     } else if (difference.broken > 0) {
       sum += kRuined;
     } else if (difference.noise > 0) {

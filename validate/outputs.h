@@ -7,7 +7,7 @@
 
 namespace npuc::validation {
 
-// Scores the outputs that are not ignored, a sample at a time. Tensors come by the float model's ports.
+// Scores the outputs that are not ignored, a sample at a time. Tensors are in the order of the float model's outputs.
 class OutputScores {
  public:
   // Fails on a glob that matches nothing, and on labels that fit no output.
@@ -33,7 +33,8 @@ class OutputScores {
     OutputFigures figures;
     bool is_integer = false;
 
-    // It is [outer, classes, inner]. An integer output holds the predictions themselves, and has no classes.
+    // The output is read as [outer, classes, inner]. An integer output holds the predictions themselves, and has no
+    // classes.
     int64_t classes = 0;
     int64_t inner = 1;
     int64_t predictions = 0;  // In one sample; 0 if it makes none.

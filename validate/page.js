@@ -15,7 +15,7 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Controls, and the marks that reverse text, are shown rather than obeyed.
+// Escapes control characters and bidirectional marks, so that a name cannot change how the page reads.
 const visible = (name) =>
   name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (c) => {
     const code = c.charCodeAt(0).toString(16);
@@ -143,7 +143,7 @@ function choose(layer) {
   );
 }
 
-// What is off the scale, as exact and broken layers are, lies on its edge.
+// SQNRs that are off the scale, as those of exact and broken layers are, are drawn at the plot's border.
 function drawPlot() {
   const [width, height, left, top, bottom] = [byId("plot").clientWidth, 250, 40, 18, 22];
   const measured = layers.flatMap((layer) => [layer.accumulated.sqnr_db, layer.own.sqnr_db]).filter((value) => Math.abs(value) < 120);

@@ -59,7 +59,7 @@ std::vector<Remedy> remedies_for(const Case& given, const std::string& scheme) {
 std::string glob_for(const std::string& name) {
   std::string glob;
   for (const char c : name) {
-    if (c == '\0') return glob + "*";  // A command line cannot hold it.
+    if (c == '\0') return glob + "*";  // A command line cannot hold a NUL.
     const bool is_special = std::string_view("*?[\\").find(c) != std::string_view::npos;
     if (is_special || (c == '-' && glob.empty())) glob += '\\';  // A dash would make it an option.
     glob += c;

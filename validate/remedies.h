@@ -5,7 +5,7 @@
 // Which scheme would give a layer more bits, on the target at hand.
 namespace npuc::validation {
 
-// Both are empty if there is none.
+// `scheme` is empty if the target has nothing wider.
 struct Widening {
   std::string scheme;
   std::string advice;
@@ -14,7 +14,7 @@ struct Widening {
 Widening wider_activations(const Case& given, ValueId value);
 Widening wider_weights(const Case& given, int bits);
 
-// For the layer's nodes; or, for an input, for those that read it.
+// Remedies that give the scheme to the layer's nodes; or, if the layer is an input, to the nodes that read it.
 std::vector<Remedy> remedies_for(const Case& given, const std::string& scheme);
 
 // A glob that matches this name alone.

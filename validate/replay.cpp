@@ -55,7 +55,7 @@ Replay::Replay(const LoweredGraph& lowered, const SessionOptions& options)
   interpreter_.emplace(twin_, exact, Interpreter::PrepareFor::kObserving);
 }
 
-// Its nodes are not connected: each reads inputs of its own.
+// Builds the twin: a graph with the float form of each node. Its nodes are not connected: each reads inputs of its own.
 LoweredGraph Replay::make_twin() {
   LoweredGraph twin{{}, {Partition{}}};
   std::map<std::pair<ValueId, bool>, ValueId> constants;

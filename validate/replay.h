@@ -17,7 +17,8 @@ inline constexpr double kBeyondRoundingDb = 13;
 // encoding.
 class Replay {
  public:
-  // A value as it was computed. Both tensors are real, in the graph's layout.
+  // A value as it was computed: `exact` before its Storage rounds it, and `held` after. Both are real numbers, in the
+  // graph's layout.
   struct Step {
     ValueId value;
     const Tensor& exact;
@@ -49,8 +50,8 @@ class Replay {
            const Visitor& visit) const;
   void run_all(const Source& source, const Visitor& visit) const;
 
-  // The noise that rounding the quantized constants of the step's node is expected to add, or rounding just one. It is
-  // found by adding as much again, at random.
+  // The noise that the step is expected to get from the rounding of its node's quantized constants, or of the one at
+  // `slot`. It is measured by adding random noise of up to half a step to the constant.
   double rounding_noise(const Step& step) const;
   double rounding_noise(const Step& step, size_t slot) const;
 
@@ -63,7 +64,7 @@ class Replay {
   std::vector<Storage> storages_;
   std::vector<bool> in_half_;  // By node.
 
-  // Has each node's float form, so that the interpreter packs its weights once.
+  // `twin_` has each node's float form, so that the interpreter packs its weights once. `twins_` gives its id, by node.
   std::vector<std::optional<NodeId>> twins_;
   LoweredGraph twin_;
   std::optional<Interpreter> interpreter_;

@@ -11,7 +11,7 @@ std::string to_text(const Findings& findings, bool every_layer);
 
 std::string to_json(const Findings& findings);
 
-// A part of a page's body, with its own script.
+// An HTML fragment for a page's body, with its own script.
 std::string to_html(const Findings& findings);
 
 }  // namespace npuc::validation

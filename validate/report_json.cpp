@@ -1,4 +1,4 @@
-// The JSON report, and the page, which draws the same JSON.
+// Writes the JSON report, and the HTML report, which draws the same JSON.
 #include <nlohmann/json.hpp>
 
 #include "core/support/spelling.h"
@@ -101,7 +101,7 @@ std::string to_html(const Findings& findings) {
   }
   report["remedy"] = {{"command", spelled::command("quantize")}, {"option", findings.remedy_option(false)}};
 
-  std::string data;  // With no '<', it cannot end its <script>.
+  std::string data;  // '<' is escaped, so that the data cannot close its <script> element.
   for (const char c : dump(report, -1)) data += c == '<' ? std::string("\\u003c") : std::string(1, c);
   constexpr std::string_view kPlace = "/*DATA*/";
   std::string page = kPage;

@@ -13,7 +13,7 @@
 
 namespace npuc::validation {
 
-// Samples and state go by the float model's ports.
+// What to validate, and how. Samples and state are indexed by the float model's inputs and outputs.
 struct Request {
   struct Threshold {
     std::string glob;
@@ -27,7 +27,7 @@ struct Request {
   int64_t sample_count = 0;  // 0 if it is not known.
 
   SessionOptions session;
-  Target target;  // Advice keeps to what it can run.
+  Target target;  // Advice is limited to what this target can run.
   std::vector<StatePorts> state;
   std::vector<Threshold> min_sqnr;
   std::vector<std::string> ignore;

@@ -16,7 +16,8 @@
 namespace npuc::validation {
 namespace {
 
-// Each has a sample or a trial of its own. Threads within a run would mostly wait, since much is run a node at a time.
+// Each thread takes a sample or a trial of its own. Threads within one run would mostly wait, since much is run a node
+// at a time.
 int thread_count(const Graph& float_graph, const Request& request) {
   const SessionOptions& session = request.session;
   // Unlike a run, a validation holds all of a sample's float tensors at once, and some of them twice.
@@ -90,7 +91,8 @@ class Validator {
     return batch;
   }
 
-  // On silence, or on the zeros that state starts with, all tensors look alike. So it takes the liveliest early sample.
+  // Matches tensors on the early sample with the most nonzero inputs. On silence, or on the zeros that state starts
+  // with, all tensors look alike.
   Matches match() {
     constexpr size_t kMostLookedAt = 4;
     read_ahead(kMostLookedAt);
@@ -196,7 +198,8 @@ class Validator {
   bool is_exhausted_ = false;
   FedBackState float_state_{request_.state};
   FedBackState quantized_state_{request_.state};
-  std::vector<std::pair<std::vector<Difference>, std::vector<Tensor>>> worst_;  // With their inputs.
+  // The output differences and the inputs of the worst samples so far.
+  std::vector<std::pair<std::vector<Difference>, std::vector<Tensor>>> worst_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace npuc::validation {
 
-// Holds a lowered graph against the float model as it was imported. The samples are read once, and only a few are kept.
+// Compares a lowered graph with the float model as it was imported. The samples are read once, and only a few are kept.
 Findings validate(Graph float_graph, const LoweredGraph& quantized, const Request& request);
 
 // The same for any executor, of which only the outputs can be seen. `ports` has its inputs and outputs.

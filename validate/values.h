@@ -5,7 +5,7 @@
 #include "core/ir/graph.h"
 #include "validate/distribution.h"
 
-// One tensor's values in the types and layouts of two graphs.
+// Converts a tensor's values between the types and layouts of two graphs.
 namespace npuc::validation {
 
 // How a graph holds real numbers: under an encoding, in half precision, or as they are.
@@ -15,7 +15,7 @@ struct Storage {
 
   bool rounds() const { return encoding || is_half; }
 
-  // The values that it can hold. Of an encoding with several scales, those that some element can.
+  // The range of values that it can hold. With several scales, the range that covers them all.
   Extent range() const;
 
   // Takes real values, and gives the nearest that it holds.
@@ -32,10 +32,10 @@ Tensor as_float32(const Tensor& tensor);
 // Quantized, dequantized or cast. Plain integers are taken as stored values if the type has an encoding.
 Tensor converted(const Tensor& tensor, const TensorType& type);
 
-// A tensor that lies as `from` says, laid out as `to` says, with that shape. An encoding is undone first.
+// Rearranges a tensor from the layout `from` to the layout `to` and this shape. An encoded tensor is dequantized first.
 Tensor laid_out(const Tensor& tensor, const Origin& from, const Origin& to, const Shape& shape);
 
-// The same few thousand elements of a source tensor, whatever the layout that it is given in.
+// Samples a few thousand elements of a source tensor, for quick comparison. They are the same ones in any layout.
 std::vector<float> fingerprint(const Tensor& tensor, const Origin& origin);
 
 }  // namespace npuc::validation

@@ -42,7 +42,7 @@ int64_t pinned_count(const Graph& graph) {
   return std::ranges::count_if(graph.sorted_nodes(), [&](NodeId id) { return !graph.node(id).cpu_reason.empty(); });
 }
 
-// The nodes of a stretch that a mend is tried on: each alone, the lightest first, and then all.
+// The sets of nodes to try a mend on: each node alone, the quickest to simulate first, and then all together.
 std::vector<Stretch> choices_in(const Graph& stretch) {
   Stretch nodes = stretch.sorted_nodes();
   std::vector<Stretch> choices;
@@ -75,7 +75,7 @@ class Checker {
       const std::vector<Fault> faults = find_faults(tracer);
       if (faults.empty()) break;
 
-      // Mends go into the plain graph, from which the host's is made too.
+      // Mends go into the plain graph (before the speed passes), since the host's graph is made from it too.
       Graph mended = result_.plain;
       const size_t known_mends = result_.mends.size();
       for (const Fault& fault : faults) {
@@ -106,7 +106,8 @@ class Checker {
          describe(result_.graph, fault.nodes), fault.symptom, why);
   }
 
-  // Fused activations are no fault, and parting them can double the cycles. So that is for files that they spoil.
+  // Fences the activations that HTP fuses coarsely, if the file's SQNR is poor and the fences clearly raise it. Such
+  // fusion is no fault, and preventing it can double the cycles.
   void unfuse_if_it_matters() {
     constexpr double kSpoiledDb = 30;
     constexpr double kLeastGainDb = 6;
@@ -135,7 +136,7 @@ class Checker {
     result_.repeated_ops = 0;
     try {
       result_.file = simulator_.compile(graph);
-    } catch (const CompileFailure& failure) {  // Tracing that needs no simulating.
+    } catch (const CompileFailure& failure) {  // A compile failure is traced without simulating.
       Tracer compiling(graph, {}, simulator_, options_.seconds);
       compiling.trace(failure.nodes(), verdict_on(failure), Tracer::Origin::kFile);
       return compiling.faults();
@@ -159,7 +160,8 @@ class Checker {
     return tracer.faults();
   }
 
-  // Gives the nodes that the time did not cover, in themselves or through alike ones.
+  // Gives the nodes that there was no time to simulate. A repeat of a simulated node is not among them, if every novel
+  // piece was checked.
   Stretch check_in_pieces(Tracer& tracer, double deadline) {
     constexpr double kPieces = 10;
     const Coverage coverage = plan_coverage(result_.graph, options_.seconds / kPieces);
@@ -182,7 +184,7 @@ class Checker {
   }
 
   void mend(const Fault& fault, const Trial& trial, Tracer& tracer, Graph& mended, const Stretch& twins) {
-    // A mend that held for the stretch alone and not in the whole graph is not tried again.
+    // A mend that held for the stretch alone, but not in the whole graph, is not tried again.
     size_t& next = next_mend_[sources_of(result_.graph, fault.nodes)];
     for (size_t index = std::min(next, all_mends().size() - 1); index < all_mends().size(); ++index) {
       const Mend& mend = all_mends()[index];

@@ -9,12 +9,13 @@
 #include "validate/device/speed_fallback.h"
 #include "validate/device/tracer.h"
 
-// Proves a device file in Qualcomm's simulator, and mends what that gets wrong.
+// The device check: runs a device file in Qualcomm's simulator, and mends the ops that come out wrong.
 namespace npuc::device {
 
 struct CheckOptions {
   HtpSettings settings;
-  double seconds = 0;  // For simulating what shows no fault. Tracing one may take a few times as long.
+  // The time limit for simulating parts that show no fault. Tracing a fault may take a few times as long.
+  double seconds = 0;
   int64_t max_memory = 0;
   bool allows_cpu = true;
   std::function<Graph(Graph)> legalize;  // Brings a mended graph back to the forms that ship.
@@ -24,13 +25,13 @@ struct CheckOptions {
 };
 
 struct CheckedFile {
-  Graph plain;  // Mended.
-  Graph graph;  // That, after the speed passes.
+  Graph plain;  // The mended graph, before the speed passes.
+  Graph graph;  // `plain` after the speed passes: the graph that ships.
   DeviceFile file;
   Report mends;
   std::optional<double> sqnr_db;  // If the whole file was simulated: its worst output, against the host.
   int64_t samples = 0;
-  int64_t repeated_ops = 0;  // Not simulated, but alike ones were.
+  int64_t repeated_ops = 0;  // Ops that were not simulated, but repeat one that was.
   Sources unchecked;
 };
 

@@ -8,9 +8,9 @@
 namespace npuc::device {
 namespace {
 
-constexpr int kNeighbourhood = 2;  // Nodes upstream that must be alike too.
+constexpr int kNeighbourhood = 2;  // How many steps upstream two nodes must also match to count as alike.
 
-// Equal for nodes that have the same op and types, and the same neighbourhood. By position.
+// A number for each node, by position, that is equal for nodes with the same op, types and upstream neighbours.
 std::vector<size_t> likenesses(const Graph& graph, const Stretch& order) {
   std::vector<size_t> likeness(order.size());
   std::map<std::string, std::vector<std::pair<Op, size_t>>> by_types;

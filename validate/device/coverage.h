@@ -6,14 +6,14 @@
 
 namespace npuc::device {
 
-// How to go through a graph that is too slow to simulate whole.
+// A plan for simulating a graph in pieces, when it is too slow to simulate whole.
 struct Coverage {
   struct Piece {
-    Stretch nodes;  // With a few of those before it, which it may be fused with.
+    Stretch nodes;  // `own`, and a few nodes before them that they may be fused with.
     Stretch own;
   };
 
-  std::vector<Piece> novel;    // These hold every op once, as it stands among its neighbours.
+  std::vector<Piece> novel;    // These cover each distinct op, with its types and neighbours, once.
   std::vector<Piece> repeats;  // The same ops and shapes as earlier ones, with other weights and encodings.
 };
 

@@ -14,17 +14,19 @@
 namespace npuc::device {
 namespace {
 
-// Powers, as multiples of the noise that rounding is expected to make.
+// Thresholds on the simulator's noise power, as multiples of the noise that rounding is expected to make.
 constexpr double kSurelyRounding = 2;
 constexpr double kSurelyAFault = 16;
 
 constexpr float kFusedError = 4e-3F;
 
-constexpr double kHarmlessShare = 1e-4;  // Of the signal: 40 dB is right, whatever was expected.
-constexpr double kMaskingShare = 1e-3;   // Under 30 dB and over a step, what looks like rounding may hide a fault.
+constexpr double kHarmlessShare = 1e-4;  // Noise under this share of the signal (40 dB) always passes.
+// Noise over this share of the signal (under 30 dB) and over a step may hide a fault, even if it looks like rounding.
+constexpr double kMaskingShare = 1e-3;
 
-// HTP only approximates functions such as Sigmoid, and always in the same direction, which no draw shows. Each few ops
-// may add a harmless share. Until that reaches 25 dB it is no proof of a fault, and shorter stretches decide.
+// The noise, as a share of the signal, that HTP's approximations of functions such as Sigmoid may add. They always err
+// in the same direction, which random perturbation does not model. Every four ops may add kHarmlessShare, up to 25 dB
+// in all. Noise below that is no proof of a fault, and shorter stretches decide.
 double share_from_approximations(const Graph& stretch) {
   return std::min(kHarmlessShare * static_cast<double>(stretch.node_count()) / 4, 3e-3);
 }
@@ -42,11 +44,12 @@ bool jumps(const Graph& graph, const Node& node) {
   return binary != nullptr && (binary->kind == kMod || binary->kind == kFMod);
 }
 
-// From -1 to 1. The distributions of <random> differ between libraries.
+// A uniform random number from -1 to 1. It avoids the distributions of <random>, which differ between libraries.
 float draw(std::mt19937& random) { return static_cast<float>(random() >> 8U) / (1U << 23U) - 1; }
 
-// A float moves by up to two steps of fp16. A quarter of the integers move by one step; and 16-bit ones by a thousandth
-// of their size too, since HTP's tables and fp16 paths do not keep all their bits.
+// Adds noise like a device's rounding. A float moves by up to two steps of fp16. A quarter of the integers move by one
+// step; and 16-bit ones by a thousandth of their size too, since HTP's tables and fp16 paths do not keep all their
+// bits.
 Tensor perturbed(const Tensor& tensor, float strength, float error, std::mt19937& random) {
   const std::optional<Encoding>& encoding = tensor.type.encoding;
   if (!encoding) {
@@ -155,7 +158,8 @@ Expectation::Expectation(const Graph& stretch, std::span<const Tensors> samples)
   const LoweredGraph lowered = lower_plainly(stretch);
   const Interpreter half(lowered, {.precision = Precision::kFp16}, Interpreter::PrepareFor::kObserving);
 
-  // The noise of a few elements, or behind a jump, is a matter of chance. So it is the worst of several draws.
+  // The noise of a small output, or after a discontinuous op, varies much by chance. So such a stretch gets the worst
+  // of several perturbed runs.
   constexpr int64_t kFewElements = 256;
   const bool is_small = std::ranges::any_of(
       stretch.outputs(), [&](const Port& port) { return stretch.type(port.value).elements() < kFewElements; });
@@ -164,7 +168,7 @@ Expectation::Expectation(const Graph& stretch, std::span<const Tensors> samples)
     std::vector<Tensors> moved;
     try {
       for (const Tensors& inputs : samples) moved.push_back(run_perturbed(half, inputs, has_jumps_ ? 2 : 1, random));
-    } catch (const Error&) {  // An index has moved out of its range. The exact run shows what is wanted.
+    } catch (const Error&) {  // The noise moved an index out of range, so this round is skipped.
       continue;
     }
     for (size_t i = 0; i < rounding_noise_.size(); ++i)

@@ -24,14 +24,14 @@ struct Verdict {
   std::string symptom;  // What is wrong: "the simulator is at 2.1 dB to the host".
 };
 
-// What a stretch of a graph should give, and how far rounding alone may take it from that.
+// What a stretch (a part of a graph) should give, and how far rounding alone may take it from that.
 //
 // HTP's rounding is not public, and a network may amplify one step of difference until nothing agrees. So the host runs
 // the stretch twice: exactly, and as a device might, in fp16 and with each result moved by a step. The simulator is
 // held to a multiple of the distance between those two.
 class Expectation {
  public:
-  // The graph is channels first. It has a list of inputs for each sample.
+  // The graph is channels first. `samples` has a list of inputs for each sample.
   Expectation(const Graph& stretch, std::span<const Tensors> samples);
 
   Verdict judge(std::span<const Tensors> outputs) const;
@@ -40,10 +40,12 @@ class Expectation {
   std::vector<Tensors> exact_;
   std::vector<double> rounding_noise_;  // For each output: a sum of squares, or for integers a count.
   double approximation_share_;
-  bool has_jumps_ = false;  // An op turns a small difference into a large one.
+  // Some op is discontinuous, like Round or ArgMax, and can turn a small difference into a large one.
+  bool has_jumps_ = false;
 };
 
-// In fp16, HTP fuses these into the op before them, and is then off by thousandths however small the result.
+// Whether the node is a float Sigmoid, Tanh or Gelu that HTP would fuse into the op before it. The result is then off
+// by thousandths, however small it is.
 bool is_coarse_when_fused(const Graph& graph, const Node& node);
 
 // The outputs on the host, in fp32.

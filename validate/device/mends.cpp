@@ -53,7 +53,7 @@ RewriteResult compute_as_matrix(const Graph& graph, const Node& node) {
   return patch.replace(node.output(), patch.reshape(patch.add(node.op, inputs, output.encoding), output.shape));
 }
 
-// The encoding of this type that just holds the values. For zeros alone, any will do, so it is `otherwise`.
+// The narrowest encoding of `otherwise`'s type that holds the values. If all are zero, it is `otherwise` itself.
 Encoding tight_encoding(const std::vector<float>& values, const Encoding& otherwise) {
   const float least = std::min(0.0F, std::ranges::min(values));
   const float most = std::max(0.0F, std::ranges::max(values));
@@ -63,8 +63,8 @@ Encoding tight_encoding(const std::vector<float>& values, const Encoding& otherw
                               static_cast<int32_t>(otherwise.min() + std::lround(-least / scale)));
 }
 
-// HTP rescales operands to the output's encoding with few bits. So a constant takes the whole range of its integers,
-// and what an op only selects from gets the output's encoding beforehand.
+// HTP rescales operands to the output's encoding with few bits. So a constant is spread over its whole integer range,
+// and an operand whose values the op only selects gets the output's encoding beforehand.
 RewriteResult align_encodings(const Graph& graph, const Node& node) {
   const std::optional<Encoding>& result = graph.encoding(node.output());
   if (!quant::is_movable(result) || node.op.is<ops::Convert>()) return kNoMatch;
@@ -114,7 +114,8 @@ RewriteResult compute_in_fp16(const Graph& graph, const Node& node) {
   return quant::as_float_island(graph, node);
 }
 
-// ONNX Runtime fuses DQ, op, Q into an op of its own, which may refuse the attributes or round otherwise.
+// Keeps a CPU op in float with a fence. Otherwise ONNX Runtime fuses DQ, op, Q into a quantized op of its own, which
+// may refuse the attributes or round differently.
 RewriteResult keep_float_on_cpu(const Graph& graph, const Node& node) {
   if (node.op.is<ops::Convert>() || node.op.is_on_stored_values() || node.outputs.size() != 1) return kNoMatch;
   if (node.inputs.empty() || !graph.encoding(node.input())) return kNoMatch;

@@ -7,11 +7,12 @@
 
 namespace npuc::device {
 
-// A way to have a node's work done otherwise. It knows nothing of the fault; the simulator says whether it helps.
+// Another way to compute a node, tried when the simulator shows a fault. A mend knows nothing of the fault; the
+// simulator says whether it helps.
 struct Mend {
   std::string_view name;
   std::string_view deed;                                           // "it runs in fp16"
-  RewriteResult (*rewrite)(const Graph& graph, const Node& node);  // Null for the CPU.
+  RewriteResult (*rewrite)(const Graph& graph, const Node& node);  // Null for the move to the CPU.
   bool is_for_cpu_nodes = false;
 
   bool is_cpu() const { return rewrite == nullptr; }

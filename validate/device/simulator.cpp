@@ -30,7 +30,8 @@ class Hash {
 
   void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
 
-  // As Qualcomm's compiler will see it, so that another spelling of an op is another question.
+  // Also hashes the op types and initializers of the exported ONNX, so that exporting an op as other ONNX ops gives
+  // another key.
   void add(const Graph& graph) {
     frontend::Model model = to_onnx_model(graph);
     for (frontend::StoredTensor& tensor : model.graph.initializers) add(std::exchange(tensor.data, {}).bytes());
@@ -66,7 +67,7 @@ std::optional<Verdict> recall(const std::string& key) {
   return verdict;
 }
 
-// A cache that cannot be written costs only time.
+// Ignores write errors, since a missing cache entry costs only time.
 void remember(const std::string& key, const Verdict& verdict) {
   std::error_code error;
   if (cache_folder().empty() || (std::filesystem::create_directories(cache_folder(), error), error)) return;
@@ -116,7 +117,8 @@ Verdict Simulator::judge(const Graph& graph, const Graph& meant, std::span<const
     const Verdict verdict = simulate(graph, meant, samples, seconds, file);
     remember(key, verdict);
     return verdict;
-  } catch (const CompileFailure& failure) {  // These may be this machine's doing, so they last for this run only.
+  } catch (const CompileFailure& failure) {
+    // A failure may be caused by this machine, so it is remembered for this run only, and not on disk.
     return known_[key] = verdict_on(failure);
   } catch (const WorkerFailure& failure) {
     if (failure.kind() != WorkerFailure::Kind::kTimedOut)
@@ -142,7 +144,8 @@ Verdict Simulator::simulate(const Graph& graph, const Graph& meant, std::span<co
   OnnxRuntime& worker = runtime();
   OutputFiles scratch({});
   DeviceFile compiled = file != nullptr ? *file : compile_for_device(graph, settings_, worker);
-  // The provider leaves the CPU's nodes alone only in a file that has a context, as the whole one will.
+  // The provider leaves the CPU's nodes alone only in a file that has an HTP context, as the whole device file will. So
+  // a stretch with no HTP context runs without the provider.
   const auto provider = compiled.context_count() > 0 ? std::optional(settings_) : std::nullopt;
   write_device_file(std::move(compiled), scratch, worker.folder() + "/device.onnx");
   scratch.commit();

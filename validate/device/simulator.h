@@ -17,7 +17,7 @@ class Simulator {
  public:
   Simulator(const HtpSettings& settings, int64_t max_memory, std::function<void()> on_wait);
 
-  // In a new worker, so that the bytes depend on nothing else. Throws a CompileFailure.
+  // Compiles in a new worker, so that the bytes do not depend on earlier requests. Throws a CompileFailure.
   DeviceFile compile(const Graph& graph);
 
   // Whether `graph`, as a device file, gives on the samples what `meant` gives on the host. If the file is not given,
@@ -25,7 +25,7 @@ class Simulator {
   Verdict judge(const Graph& graph, const Graph& meant, std::span<const Tensors> samples, double seconds,
                 const DeviceFile* file = nullptr);
 
-  // Only whether Qualcomm's compiler takes it.
+  // Judges only whether Qualcomm's compiler accepts the graph.
   Verdict judge_compiling(const Graph& graph);
 
   // The processor time that all workers have taken.

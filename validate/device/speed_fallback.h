@@ -10,20 +10,23 @@
 
 namespace npuc::device {
 
-// Makes the graph that ships from the plain one, without these speed passes. Reports what each of the others rewrote.
+// Makes the graph that ships by running the speed passes, but for `left_out`, on the plain graph. Reports what each
+// pass rewrote.
 using SpeedUp = std::function<Graph(Graph plain, const std::vector<std::string>& left_out, Report& rewrites)>;
 
-// The first answer to a fault in what a speed pass wrote: to do without that pass.
+// Leaves out a speed pass when the nodes that it wrote show a fault. This is tried before any other mend.
 class SpeedFallback {
  public:
   explicit SpeedFallback(SpeedUp speed_up) : speed_up_(std::move(speed_up)) {}
 
   Graph speed_up(Graph plain);
 
-  // Leaves out the passes that wrote these nodes of the user's model; or, if none says so, all that did anything.
+  // Leaves out the passes that rewrote these nodes of the user's model. If no pass reported them, it leaves out every
+  // pass that changed anything.
   void leave_out(const Sources& sources, const std::string& symptom);
 
-  // If a fault that was blamed on a pass lay in these nodes themselves, the passes are tried again, once.
+  // Notes that these nodes got a mend of their own. If a pass was left out because of them, it was blamed wrongly, so
+  // all passes are enabled again. That happens only once.
   void note_mend(const Sources& sources);
 
   const Report& remarks() const { return remarks_; }

@@ -13,7 +13,7 @@ constexpr size_t kTooShortToAmplify = 3;
 constexpr size_t kMostOverlap = 4;  // Qualcomm fuses ops, so a fault may need its neighbours.
 constexpr size_t kMostDroppedSingly = 24;
 
-// What a device makes of NaN is not defined, so it is no evidence.
+// Replaces NaN by 0. What a device makes of NaN is not defined, so it cannot show a fault.
 Tensor without_nan(const Tensor& tensor) {
   if (tensor.type.dtype != DataType::kFloat32) return tensor;
   std::vector<float> values = tensor.to_floats();
@@ -52,7 +52,8 @@ double seconds_to_simulate(const Graph& graph, std::span<const NodeId> nodes) {
 const Tensor& Tracer::host_value(size_t sample, ValueId value) {
   if (values_.empty()) {
     Graph exposed = graph_;
-    for (size_t index = 0; index < graph_.value_count(); ++index) {  // Constants are stood in for, and not copied.
+    // Makes every value an output. A scalar stands in for each constant, to save copying it.
+    for (size_t index = 0; index < graph_.value_count(); ++index) {
       const auto each = static_cast<ValueId>(index);
       const bool is_constant = graph_.constant(each) != nullptr;
       exposed.add_output(fmt::format("value {}", index),
@@ -107,14 +108,16 @@ void Tracer::trace(const Stretch& nodes, const Verdict& verdict, Origin origin) 
   if (origin == Origin::kFile || !comes_from_cutting(fault)) faults_.push_back(std::move(fault));
 }
 
-// Cutting makes inner tensors inputs and outputs, and the compiler has faults that need those. They are not the file's.
+// Whether the fault goes away once its neighbours are included. Cutting turns inner tensors into inputs and outputs,
+// and Qualcomm's compiler has faults that show only there. The device file does not have those.
 bool Tracer::comes_from_cutting(const Fault& fault) {
   if (!has_time()) return false;
   const Stretch wider = with_neighbours(graph_, with_neighbours(graph_, fault.nodes));
   return judge(wider).kind == kRight;
 }
 
-// Neither half shows the fault. So nodes are dropped from the ends, and then from anywhere, while it stays.
+// Shrinks a fault that neither half of its stretch shows. Nodes are dropped from the ends, and then from anywhere, as
+// long as the fault still shows.
 Fault Tracer::shrunk(Fault fault) {
   const auto drop = [&](size_t first, size_t count) {
     if (count >= fault.nodes.size() || !has_time()) return false;

@@ -8,14 +8,14 @@
 
 namespace npuc::device {
 
-using Stretch = std::vector<NodeId>;  // In an order in which they can run.
+using Stretch = std::vector<NodeId>;  // A part of a graph: some nodes, in an order in which they can run.
 
 struct Fault {
   Stretch nodes;
   std::string symptom;
 };
 
-// A stretch as a graph of its own, with what the host gave it on each sample.
+// A stretch as a graph of its own, with the inputs that the host computed for it on each sample.
 struct Trial {
   Graph graph;
   std::vector<Tensors> samples;
@@ -25,8 +25,8 @@ struct Trial {
 // carries over from the ops before it.
 class Tracer {
  public:
-  // With no samples, only compiling is judged. Doubts are followed up for `seconds` of the simulator's time, and faults
-  // for a few times that. The arguments must outlive it.
+  // With no samples, only compiling is judged. Doubtful verdicts are followed up for `seconds` of the simulator's time,
+  // and faults for a few times that. The arguments must outlive the tracer.
   Tracer(const Graph& graph, std::span<const Tensors> samples, Simulator& simulator, double seconds)
       : graph_(graph), samples_(samples), simulator_(simulator), began_(simulator.seconds_spent()), seconds_(seconds) {}
 
@@ -35,7 +35,8 @@ class Tracer {
   Verdict judge(const Stretch& nodes);
   Verdict judge(const Graph& changed, const Trial& trial);
 
-  // Follows up a verdict on the stretch, as it stands in the file or as it was cut out.
+  // trace() narrows a wrong or doubtful verdict down to faults. `origin` says whether the stretch was judged as part of
+  // the device file, or cut out of it.
   enum class Origin : uint8_t { kFile, kCut };
   void trace(const Stretch& nodes, const Verdict& verdict, Origin origin);
 
@@ -55,7 +56,7 @@ class Tracer {
   Simulator& simulator_;
   double began_;
   double seconds_;
-  std::vector<Tensors> values_;  // By sample and value, once one is needed.
+  std::vector<Tensors> values_;  // The host's results by sample and value, computed on first use.
   std::vector<Fault> faults_;
   std::vector<NodeId> unchecked_;
 };
