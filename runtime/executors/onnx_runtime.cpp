@@ -21,10 +21,12 @@ using Settings = std::map<std::string, std::string>;
 constexpr double kSecondsToStart = 60;
 
 Settings provider_settings(const HtpSettings& settings) {
-  if (!settings.target.is_soc()) return {{"enable_htp_fp16_precision", "1"}};  // A device file that another tool made.
+  // A device file that another tool made may name no SoC.
+  if (!settings.target.is_soc()) return {{"enable_htp_fp16_precision", "1"}};
   return {
       {"soc_model", std::to_string(settings.target.soc_model)},
-      {"htp_arch", std::to_string(settings.target.arch)},  // Without it, a device refuses the file's stamp.
+      // Without it, a device refuses the architecture that the file records.
+      {"htp_arch", std::to_string(settings.target.arch)},
       {"vtcm_mb", std::to_string(settings.target.vtcm_mb)},
       {"htp_graph_finalization_optimization_mode", std::to_string(settings.finalization_mode)},
       {"enable_htp_fp16_precision", "1"},

@@ -29,9 +29,9 @@ struct CycleEstimate {
   int64_t uncosted_ops = 0;  // The cycles leave these out.
 };
 
-// ONNX Runtime in a worker, with or without Qualcomm's provider. Paths are absolute, or inside folder(). `seconds` is a
-// limit on the processor's time. A failure on the model is a WorkerFailure, after which only a refusal leaves it
-// usable.
+// ONNX Runtime in a worker process, with or without Qualcomm's provider. Paths are absolute, or inside folder().
+// `seconds` is a limit on processor time. A failure on the model throws a WorkerFailure, and the worker stays usable
+// only if that was a refusal.
 class OnnxRuntime {
  public:
   enum class Provider : uint8_t { kCpu, kQualcomm };
@@ -84,7 +84,9 @@ class OnnxExecutor final : public Executor {
     bool is_compiled = false;  // It is a device file.
     double max_seconds = 0;    // For opening it, and for each run.
     int64_t max_memory = 0;
-    bool keeps_worker = false;  // For the next executor that asks so. Starting one takes longer than a small graph.
+    // Reuses an idle worker, and leaves it for the next executor with this option. Starting a worker takes longer than
+    // running a small graph.
+    bool keeps_worker = false;
   };
 
   OnnxExecutor(std::string path, Graph ports, const Options& options);

@@ -10,7 +10,7 @@ std::vector<Tensor> FedBackState::inputs_of(const Sample& sample) const {
     const TensorType type = inputs[input].type;
     require(kept->second.type.shape == type.shape, "the state has the shape {}, and these inputs need {}",
             to_string(kept->second.type.shape), to_string(type.shape));
-    // An edge may be quantized, and then the output's encoding need not be the input's.
+    // Requantizes if the output that is fed back has another encoding than its input.
     inputs[input] = kept->second.type == type ? kept->second : Tensor::from_floats(type, kept->second.to_floats());
   }
   return inputs;

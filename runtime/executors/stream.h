@@ -14,10 +14,11 @@ class FedBackState {
  public:
   explicit FedBackState(std::vector<StatePorts> ports = {}) : ports_(std::move(ports)) {}
 
-  // The sample's inputs, with what was kept in the place of those that are fed back.
+  // The sample's inputs, with those that are fed back replaced by the outputs that keep() stored.
   std::vector<Tensor> inputs_of(const Sample& sample) const;
 
-  // With no state it does nothing, so any number of threads may call it then.
+  // Stores the outputs that feed the next run. With no state it does nothing, so any number of threads may call it
+  // then.
   void keep(std::span<const Tensor> outputs);
 
   void reset() { kept_.clear(); }

@@ -148,7 +148,7 @@ class Server:
 
 def work(memory: int) -> None:
     os.close(LIFELINE)
-    # ONNX Runtime would tell Microsoft of each model that it opens.
+    # Turns off ONNX Runtime's telemetry, which would report each model that it opens to Microsoft.
     os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1", TMPDIR=os.getcwd())
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     resource.setrlimit(resource.RLIMIT_DATA, (memory if hard == resource.RLIM_INFINITY else min(memory, hard), hard))
@@ -170,7 +170,7 @@ def supervise(child: int, has_ended: int, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # These are for npuc, whose end is then ours.
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # npuc handles these; the worker ends when npuc does.
         signal.signal(stop, signal.SIG_IGN)
     os.chdir(sys.argv[2])  # NPUC_PYTHON may be a wrapper that starts elsewhere.
     reading, writing = os.pipe()

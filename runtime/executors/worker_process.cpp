@@ -22,7 +22,7 @@
 namespace npuc {
 namespace {
 
-constexpr int kRequests = 3;  // As worker.py has them.
+constexpr int kRequests = 3;  // The worker's file descriptors, which must match worker.py.
 constexpr int kLifeline = 4;
 
 std::string& default_python() {
@@ -30,7 +30,7 @@ std::string& default_python() {
   return path;
 }
 
-// Gives our end and the worker's. That one is numbered past those that it is about to be copied to.
+// Gives our end and the worker's. The worker's is numbered above the descriptors that it is about to be duplicated to.
 std::pair<int, int> connected_sockets() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
@@ -95,7 +95,7 @@ void WorkerProcess::spawn() {
   fail("cannot start {}: {}; NPUC_PYTHON names the Python that has npuc[qnn]", quote(words[0]), std::strerror(error));
 }
 
-// A forked copy of this process may hold the sockets too, so closing them would not be enough.
+// Shuts the sockets down as well as closing them, since a forked copy of this process may hold them too.
 void WorkerProcess::stop() {
   for (const int socket : {lifeline_, requests_}) {
     if (socket < 0) continue;
@@ -112,7 +112,8 @@ void WorkerProcess::allow(double seconds) {
   began_ = std::chrono::steady_clock::now();
 }
 
-// The worker limits its own processor time, which a busy machine does not change. The clock is for one that only waits.
+// The worker limits its own processor time, which a busy machine does not change. The wall-clock limit here is for a
+// worker that hangs without using the processor.
 void WorkerProcess::wait_for(short event) {
   constexpr int kPollMs = 100;
   const double most_seconds = 60 + 20 * allowed_seconds_;

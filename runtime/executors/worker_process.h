@@ -26,8 +26,9 @@ class WorkerFailure : public Error {
 void set_worker_python(std::string path);
 std::string worker_python();
 
-// worker.py in a process and a scratch folder of its own, since Qualcomm's libraries write to the terminal, ignore
-// Ctrl-C, crash, and take memory without bound. Both go when this does, or when npuc's process ends in any way.
+// Runs worker.py in a process and a scratch folder of its own, since Qualcomm's libraries write to the terminal, ignore
+// Ctrl-C, crash, and take memory without bound. The process and the folder go when this object is destroyed, or when
+// npuc's process ends in any way.
 class WorkerProcess {
  public:
   // `on_wait` is called several times a second while the worker is busy. It may throw.
