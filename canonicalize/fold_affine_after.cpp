@@ -53,7 +53,8 @@ std::optional<ValueId> whole_bias(const Graph& graph, const Node& node, const No
   return graph.type(addend).elements() == channels ? std::optional(addend) : std::nullopt;
 }
 
-RewriteResult fold(const Graph& graph, const Node& node, const Node& weighted, const Affine& affine) {
+RewriteResult fold_into_output_channels(const Graph& graph, const Node& node, const Node& weighted,
+                                        const Affine& affine) {
   Patch patch(graph, weighted);
   std::vector<ValueId> inputs = {weighted.input(0), weighted.input(1)};
   if (affine.scales()) {
@@ -97,7 +98,7 @@ RewriteResult fold_affine_after(const Graph& graph, const Node& node) {
   }
   const auto affine = as_affine(graph, node, ops::channel_axis(weighted->op, graph.type(*between).rank()));
   if (const auto* declined = std::get_if<Declined>(&affine)) return *declined;
-  return fold(graph, node, *weighted, std::get<Affine>(affine));
+  return fold_into_output_channels(graph, node, *weighted, std::get<Affine>(affine));
 }
 
 }  // namespace npuc::canonical

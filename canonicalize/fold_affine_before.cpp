@@ -9,7 +9,8 @@
 namespace npuc::canonical {
 namespace {
 
-RewriteResult fold(const Graph& graph, const Node& conv, const Node& before, ValueId input, const Affine& affine) {
+RewriteResult fold_into_input_channels(const Graph& graph, const Node& conv, const Node& before, ValueId input,
+                                       const Affine& affine) {
   const Tensor& weight = *graph.constant(conv.input(1));
   const Shape& shape = weight.type.shape;
   const int64_t taps = strides_of(shape)[1];
@@ -55,7 +56,7 @@ RewriteResult fold_affine_before(const Graph& graph, const Node& node) {
   const auto affine = as_affine(graph, *before, 1);
   if (const auto* declined = std::get_if<Declined>(&affine))
     return decline("{} is not folded in: {}", describe(*before), declined->reason);
-  return fold(graph, node, *before, *input, std::get<Affine>(affine));
+  return fold_into_input_channels(graph, node, *before, *input, std::get<Affine>(affine));
 }
 
 }  // namespace npuc::canonical

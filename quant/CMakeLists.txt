@@ -1,2 +1,2 @@
-npuc_module(quant PUBLIC npuc_rewrite npuc_target)
+npuc_module(quant TOGETHER PUBLIC npuc_rewrite npuc_target)
 add_subdirectory(calibrate)

@@ -5,7 +5,7 @@ file(READ page.js script)
 string(REPLACE "/*SCRIPT*/" "${script}" page "${page}")
 file(CONFIGURE OUTPUT page_generated.h CONTENT "inline constexpr char kPage[] = R\"page(@page@)page\";\n" @ONLY)
 
-npuc_module(validate PUBLIC npuc_ir npuc_target
+npuc_module(validate TOGETHER PUBLIC npuc_ir npuc_target
 PRIVATE npuc_delegate npuc_executors npuc_interpreter npuc_kernels npuc_quant nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(npuc_validate PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(device)

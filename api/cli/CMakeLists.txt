@@ -2,7 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(npuc ${sources})
 set_target_properties(npuc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(npuc PRIVATE npuc_compiler npuc_data CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_options(npuc PRIVATE -O1 -fPIC)  # The precompiled headers are for libraries, which have -fPIC.
+npuc_optimize_less(npuc -Og)
+target_compile_options(npuc PRIVATE -fPIC)  # The precompiled headers are for libraries, which have -fPIC.
 set_target_properties(npuc PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 npuc_use_precompiled(npuc npuc_headers)
 

@@ -1,1 +1,1 @@
-npuc_module(data COLD PUBLIC npuc_runtime npuc_arrays)
+npuc_module(data TOGETHER OPTIMIZE -Og PUBLIC npuc_runtime npuc_arrays)

@@ -12,7 +12,7 @@ include(${PROJECT_BINARY_DIR}/nanobind/cmake/nanobind-config.cmake)
 # A domain of its own keeps this module's types and exception handling apart from other nanobind modules'.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_DOMAIN npuc NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
-target_link_libraries(_native PRIVATE npuc_compiler)
+target_link_libraries(_native PRIVATE npuc_compiler nlohmann_json::nlohmann_json)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_source_files_properties(native/module.cpp PROPERTIES COMPILE_DEFINITIONS NPUC_VERSION="${PROJECT_VERSION}")
 

@@ -1,1 +1,1 @@
-npuc_module(ir PUBLIC npuc_support PRIVATE nlohmann_json::nlohmann_json)
+npuc_module(ir TOGETHER PUBLIC npuc_support PRIVATE nlohmann_json::nlohmann_json)

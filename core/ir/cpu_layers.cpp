@@ -13,15 +13,15 @@
 namespace npuc {
 namespace {
 
-constexpr const char* kKey = "npuc.cpu_layers";  // A JSON list of names.
+constexpr const char* kCpuLayersKey = "npuc.cpu_layers";  // A JSON list of names.
 constexpr const char* kReason = "[precision] It was given float32, which only the CPU has.";
 
 std::set<std::string> cpu_layers_of(const Graph& graph) {
-  const auto found = graph.metadata.find(kKey);
+  const auto found = graph.metadata.find(kCpuLayersKey);
   try {
     if (found != graph.metadata.end()) return nlohmann::json::parse(found->second).get<std::set<std::string>>();
   } catch (const nlohmann::json::exception&) {
-    fail("the model's metadata {} is not a JSON list of names", quote(kKey));
+    fail("the model's metadata {} is not a JSON list of names", quote(kCpuLayersKey));
   }
   return {};
 }
@@ -45,9 +45,10 @@ bool reaches_one_of(const std::set<std::string>& layers, const Graph& graph, con
 }  // namespace
 
 void set_cpu_layers(Graph& graph, const Sources& layers) {
-  graph.metadata.erase(kKey);
+  graph.metadata.erase(kCpuLayersKey);
   if (!layers.empty())
-    graph.metadata[kKey] = nlohmann::json(layers).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    graph.metadata[kCpuLayersKey] =
+        nlohmann::json(layers).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 bool pin_cpu_layers(Graph& graph) {

@@ -10,7 +10,7 @@
 namespace npuc {
 namespace {
 
-constexpr const char* kKey = "npuc.state";  // A JSON list of [output, input].
+constexpr const char* kStateKey = "npuc.state";  // A JSON list of [output, input].
 
 bool has_port(const std::vector<Port>& ports, const std::string& name) {
   return std::ranges::find(ports, name, &Port::name) != ports.end();
@@ -28,14 +28,14 @@ size_t position_of(const std::vector<Port>& ports, const std::string& name, std:
 }  // namespace
 
 std::vector<StatePair> state_of(const Graph& graph) {
-  const auto found = graph.metadata.find(kKey);
+  const auto found = graph.metadata.find(kStateKey);
   if (found == graph.metadata.end()) return {};
   std::vector<StatePair> state;
   try {
     for (const nlohmann::json& pair : nlohmann::json::parse(found->second))
       state.push_back({pair.at(0).get<std::string>(), pair.at(1).get<std::string>()});
   } catch (const nlohmann::json::exception&) {
-    fail("the model's metadata {} is not a JSON list of [output, input]", quote(kKey));
+    fail("the model's metadata {} is not a JSON list of [output, input]", quote(kStateKey));
   }
   std::erase_if(state, [&](const StatePair& pair) {
     return !has_port(graph.outputs(), pair.output) || !has_port(graph.inputs(), pair.input);
@@ -44,11 +44,11 @@ std::vector<StatePair> state_of(const Graph& graph) {
 }
 
 void set_state(Graph& graph, const std::vector<StatePair>& state) {
-  graph.metadata.erase(kKey);
+  graph.metadata.erase(kStateKey);
   if (state.empty()) return;
   nlohmann::json pairs = nlohmann::json::array();
   for (const StatePair& pair : state) pairs.push_back(nlohmann::json::array({pair.output, pair.input}));
-  graph.metadata[kKey] = pairs.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  graph.metadata[kStateKey] = pairs.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 std::vector<StatePair> merged_state(std::vector<StatePair> given, const std::vector<StatePair>& stored) {

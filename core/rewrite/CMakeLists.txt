@@ -1,1 +1,1 @@
-npuc_module(rewrite PUBLIC npuc_ir)
+npuc_module(rewrite TOGETHER PUBLIC npuc_ir)

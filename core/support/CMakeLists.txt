@@ -1,1 +1,1 @@
-npuc_module(support PUBLIC fmt::fmt PRIVATE ${NPUC_XXHASH})
+npuc_module(support TOGETHER PUBLIC fmt::fmt PRIVATE ${NPUC_XXHASH})

@@ -15,7 +15,7 @@
 namespace npuc::calibrate {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 struct Entry {
   std::string name;
@@ -128,18 +128,19 @@ TensorType with_one_tap(const TensorType& type) {
 }
 
 template <class T>
-Json nested(std::span<const T> values, std::span<const int64_t> shape) {
+OrderedJson nested(std::span<const T> values, std::span<const int64_t> shape) {
   if (shape.empty()) return values[0];
-  Json list = Json::array();
+  OrderedJson list = OrderedJson::array();
   const size_t part = values.size() / shape[0];
   for (int64_t i = 0; i < shape[0]; ++i) list.push_back(nested(values.subspan(i * part, part), shape.subspan(1)));
   return list;
 }
 
-Json entry_2_0(const Entry& entry) {
+OrderedJson entry_2_0(const Entry& entry) {
   const Encoding& encoding = *entry.type.encoding;
-  Json json = {{"name", entry.name},
-               {"output_dtype", fmt::format("{}int{}", is_signed_integer(encoding.dtype) ? "" : "u", encoding.bits)}};
+  OrderedJson json = {
+      {"name", entry.name},
+      {"output_dtype", fmt::format("{}int{}", is_signed_integer(encoding.dtype) ? "" : "u", encoding.bits)}};
   Shape shape;
   if (encoding.axis)
     shape = encoding.is_per_block() ? encoding.scale_shape(entry.type.shape) : Shape{std::ssize(encoding.scale)};
@@ -160,18 +161,18 @@ Json entry_2_0(const Entry& entry) {
 
 int64_t offset_of(const Encoding& encoding, size_t index) { return encoding.min() - encoding.zero_point[index]; }
 
-Json entry_1_0(const Entry& entry) {
+OrderedJson entry_1_0(const Entry& entry) {
   if (!entry.type.encoding) return {{"name", entry.name}, {"enc_type", "PER_TENSOR"}, {"dtype", "FLOAT"}, {"bw", 16}};
   const Encoding& encoding = *entry.type.encoding;
   Ints offsets;
   for (size_t i = 0; i < encoding.scale.size(); ++i) offsets.push_back(offset_of(encoding, i));
-  Json json = {{"name", entry.name},
-               {"enc_type", encoding.axis ? "PER_CHANNEL" : "PER_TENSOR"},
-               {"dtype", "INT"},
-               {"bw", encoding.bits},
-               {"is_sym", encoding.is_symmetric()},
-               {"scale", encoding.scale},
-               {"offset", offsets}};
+  OrderedJson json = {{"name", entry.name},
+                      {"enc_type", encoding.axis ? "PER_CHANNEL" : "PER_TENSOR"},
+                      {"dtype", "INT"},
+                      {"bw", encoding.bits},
+                      {"is_sym", encoding.is_symmetric()},
+                      {"scale", encoding.scale},
+                      {"offset", offsets}};
   if (!encoding.is_per_block()) return json;
   const Shape blocks = encoding.scale_shape(entry.type.shape);
   require(encoding.axis == 1 && element_count(blocks) == blocks[0] * blocks[1],
@@ -188,11 +189,11 @@ Json entry_1_0(const Entry& entry) {
   return json;
 }
 
-Json entry_0_6(const Entry& entry) {
-  if (!entry.type.encoding) return Json::array({{{"bitwidth", 16}, {"dtype", "float"}}});
+OrderedJson entry_0_6(const Entry& entry) {
+  if (!entry.type.encoding) return OrderedJson::array({{{"bitwidth", 16}, {"dtype", "float"}}});
   const Encoding& encoding = *entry.type.encoding;
   require(!encoding.is_per_block(), "version 0.6.1 cannot hold the blocks of {}; write 2.0.0", quote(entry.name));
-  Json channels = Json::array();
+  OrderedJson channels = OrderedJson::array();
   for (size_t i = 0; i < encoding.scale.size(); ++i) {
     const double scale = encoding.scale[i];
     const int64_t offset = offset_of(encoding, i);
@@ -211,13 +212,14 @@ Json entry_0_6(const Entry& entry) {
 
 Dequantized split_off_encodings(const Graph& graph, const std::string& version) {
   FloatCopy copy(graph);
-  Json root = {{"version", version}};
+  OrderedJson root = {{"version", version}};
   if (version == "2.0.0") {
-    root["encodings"] = Json::array();
+    root["encodings"] = OrderedJson::array();
   } else {
     if (version != "1.0.0" && version != "0.6.1")
       fail_usage("{} takes 2.0.0, 1.0.0 or 0.6.1, not {}", spelled::option("encodings_version"), quote(version));
-    root["activation_encodings"] = root["param_encodings"] = version == "1.0.0" ? Json::array() : Json::object();
+    root["activation_encodings"] = root["param_encodings"] =
+        version == "1.0.0" ? OrderedJson::array() : OrderedJson::object();
   }
   for (Entry& entry : copy.entries()) {
     entry.type = quant::with_two_levels(with_one_tap(entry.type));
@@ -225,13 +227,14 @@ Dequantized split_off_encodings(const Graph& graph, const std::string& version) 
       root["float_tensors"].push_back(entry.name);  // That version has no entry for a float, and AIMET skips this key.
     } else if (version == "2.0.0") {
       root["encodings"].push_back(entry_2_0(entry));
-    } else if (Json& list = root[entry.is_parameter ? "param_encodings" : "activation_encodings"]; list.is_array()) {
+    } else if (OrderedJson& list = root[entry.is_parameter ? "param_encodings" : "activation_encodings"];
+               list.is_array()) {
       list.push_back(entry_1_0(entry));
     } else {
       list[entry.name] = entry_0_6(entry);
     }
   }
-  return {std::move(copy).graph(), root.dump(1, ' ', true, Json::error_handler_t::replace) + "\n"};
+  return {std::move(copy).graph(), root.dump(1, ' ', true, OrderedJson::error_handler_t::replace) + "\n"};
 }
 
 }  // namespace npuc::calibrate

@@ -67,8 +67,6 @@ double median_magnitude(const ValueStatistics& known) {
   return 0;
 }
 
-double squared(double x) { return x * x; }
-
 bool is_held_exactly(const ValueStatistics& known, const std::optional<Encoding>& encoding) {
   constexpr float kLargestWholeHalf = 2048;
   if (!known.is_whole) return false;

@@ -18,6 +18,7 @@
 #include "core/support/text.h"
 #include "quant/calibrate/preparation.h"
 #include "quant/calibrate/quantizer.h"
+#include "quant/calibrate/statistics.h"
 
 namespace npuc::calibrate {
 namespace {
@@ -139,8 +140,6 @@ void measure(const Graph& graph, const Samples& samples, std::map<ValueId, Site>
     };
   });
 }
-
-double squared(double x) { return x * x; }
 
 // In the readers' results, from rounding the tensor, their weights and a norm's scale. Up to a constant factor.
 double noise_with(const Graph& graph, const Site& site, const Factors& factors, const Scheme& scheme) {

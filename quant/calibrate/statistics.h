@@ -10,6 +10,8 @@ namespace npuc::calibrate {
 
 inline constexpr int kBins = 1024;
 
+inline double squared(double x) { return x * x; }
+
 // The largest value of each sample.
 struct Peaks {
   float largest = 0;

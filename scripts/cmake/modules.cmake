@@ -1,8 +1,18 @@
+# Below -O2, GCC takes the contents of an empty std::optional for uninitialized values.
+function(npuc_optimize_less target level)
+  target_compile_options(${target} PRIVATE ${level} $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endfunction()
+
 # Makes the static library npuc_<name> from every source file under the current folder. A subfolder that has a
-# CMakeLists.txt is a module of its own. COLD is for code that runs once a node and not once an element: optimizing that
-# fully takes far longer than it saves.
+# CMakeLists.txt is a module of its own. These shorten the build:
+#
+#   OPTIMIZE -O1   For code that runs once a node, and not once an element.
+#   OPTIMIZE -Og   For code that runs once a command.
+#   TOGETHER       Compiles the files in batches, which share their templates' code. So no two of the module's files may
+#                  define the same name, even in an unnamed namespace.
+#   HEADERS        Another set of precompiled headers than the usual one.
 function(npuc_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "HEADERS" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "TOGETHER" "OPTIMIZE;HEADERS" "PUBLIC;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   file(GLOB submodules */CMakeLists.txt)
   foreach(submodule IN LISTS submodules)
@@ -14,9 +24,10 @@ function(npuc_module name)
   target_include_directories(npuc_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>)
   target_link_libraries(npuc_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  if(arg_COLD)
-    target_compile_options(npuc_${name} PRIVATE -O1)
+  if(arg_OPTIMIZE)
+    npuc_optimize_less(npuc_${name} ${arg_OPTIMIZE})
   endif()
+  set_target_properties(npuc_${name} PROPERTIES UNITY_BUILD ${arg_TOGETHER} UNITY_BUILD_BATCH_SIZE 10)
   if(NOT arg_HEADERS)
     set(arg_HEADERS npuc_headers)
   endif()

@@ -36,7 +36,7 @@ MAY_INCLUDE = {
     "api": VALIDATE | SERIALIZERS | {"validate", "validate/device", "quant/calibrate", "api/pipeline", "npuc"},
     "api/pipeline": STAGES | {"quant/calibrate"},
     "api/cli": SHELL | {"api", "runtime/executors"},
-    "api/python": SHELL | {"api", "delegate/target", "runtime/executors"},
+    "api/python": SHELL | {"api", "serializer/context", "delegate/target", "runtime/executors"},
     "npuc": set(),
 }
 UNRESTRICTED = {"tests", "bench", "examples"}

@@ -1,4 +1,4 @@
-npuc_module(serializer PUBLIC npuc_ir PRIVATE ${NPUC_XXHASH})
+npuc_module(serializer TOGETHER PUBLIC npuc_ir PRIVATE ${NPUC_XXHASH})
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(

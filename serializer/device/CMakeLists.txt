@@ -1,1 +1,1 @@
-npuc_module(device_file COLD PUBLIC npuc_executors npuc_frontend PRIVATE npuc_delegate npuc_onnx_writer)
+npuc_module(device_file TOGETHER OPTIMIZE -Og PUBLIC npuc_executors npuc_frontend PRIVATE npuc_delegate npuc_onnx_writer)

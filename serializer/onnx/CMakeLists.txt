@@ -1,1 +1,1 @@
-npuc_module(onnx_writer COLD PUBLIC npuc_frontend PRIVATE npuc_rewrite)
+npuc_module(onnx_writer TOGETHER OPTIMIZE -O1 PUBLIC npuc_frontend PRIVATE npuc_rewrite)

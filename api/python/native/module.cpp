@@ -2,10 +2,10 @@
 #include <optional>
 
 #include "api/compiler/html_report.h"
-#include "api/compiler/snapshot.h"
 #include "api/python/native/gil.h"
 #include "api/python/native/open_shapes.h"
 #include "api/python/native/options.h"
+#include "api/python/native/snapshot.h"
 #include "api/runtime/internal.h"
 #include "core/support/file_kind.h"
 #include "core/support/spelling.h"

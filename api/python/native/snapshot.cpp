@@ -1,4 +1,4 @@
-#include "api/compiler/snapshot.h"
+#include "api/python/native/snapshot.h"
 
 #include <nlohmann/json.hpp>
 
