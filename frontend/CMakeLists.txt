@@ -1,1 +1,1 @@
-npuc_module(frontend OPTIMIZE -O1 PUBLIC npuc_ir PRIVATE npuc_kernels onnx_proto)
+npuc_module(frontend TOGETHER OPTIMIZE -O1 PUBLIC npuc_ir PRIVATE npuc_kernels onnx_proto)

@@ -10,7 +10,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct BenchRequest {
   std::string context;
   DataFiles data;
   SessionOptions session;
@@ -26,7 +26,7 @@ Arrays first_sample(const CompiledModel& model, const DataFiles& data) {
   return sample ? to_arrays(reader.interface_of(*sample).inputs, sample->inputs) : Arrays();
 }
 
-int time_model(const Arguments& arguments) {
+int time_model(const BenchRequest& arguments) {
   const CompiledModel model = CompiledModel::load(arguments.context);
   const Arrays inputs = first_sample(model, arguments.data);
   const BenchReport report = bench(Session(model, arguments.session), inputs, arguments.bench);
@@ -37,7 +37,7 @@ int time_model(const Arguments& arguments) {
 }  // namespace
 
 Command bench_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchRequest>();
   Command command{
       .name = "bench",
       .summary = "Time a .npuc file on this host. That says nothing of its speed on a device.",

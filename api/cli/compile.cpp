@@ -16,7 +16,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct CompileRequest {
   std::string model;
   CompileOptions options;
   OutputPaths paths;
@@ -35,7 +35,7 @@ struct Outcome {
   HtmlReport page;  // What only the estimate or the device check knows.
 };
 
-Outcome estimated(const Compilation& compilation, const Arguments& arguments) {
+Outcome estimated(const Compilation& compilation, const CompileRequest& arguments) {
   const Estimate found = estimate(compilation);
   return {compilation,
           arguments.json ? with_member(compilation.to_json(), "estimate", found.to_json())
@@ -44,13 +44,13 @@ Outcome estimated(const Compilation& compilation, const Arguments& arguments) {
 }
 
 // The samples of --data, which are read as those of --calibration are.
-DataFiles check_data(const Arguments& arguments) {
+DataFiles check_data(const CompileRequest& arguments) {
   DataFiles data = arguments.quantize.calibration;
   data.paths = arguments.device.data.paths;
   return data;
 }
 
-Outcome write_files(const Compilation& compilation, const Arguments& arguments) {
+Outcome write_files(const Compilation& compilation, const CompileRequest& arguments) {
   if (arguments.estimates) return estimated(compilation, arguments);
   if (arguments.device.path.empty()) {
     compilation.save(arguments.paths);
@@ -64,7 +64,7 @@ Outcome write_files(const Compilation& compilation, const Arguments& arguments) 
           arguments.html.empty() ? HtmlReport() : html_report(written)};
 }
 
-void write_page(HtmlReport page, const Outcome& outcome, const Arguments& arguments) {
+void write_page(HtmlReport page, const Outcome& outcome, const CompileRequest& arguments) {
   page.add(html_report(outcome.compilation));
   page.add(outcome.page);
   if (!arguments.device.path.empty()) page.add(estimate_section(outcome.compilation));
@@ -74,7 +74,7 @@ void write_page(HtmlReport page, const Outcome& outcome, const Arguments& argume
 }
 
 HtmlReport quantizer_page(const SourceModel& source, const Quantization& quantization, const Outcome& outcome,
-                          const Arguments& arguments) {
+                          const CompileRequest& arguments) {
   HtmlReport page = html_report(quantization);
   const DataFiles data = arguments.device.data.paths.empty() ? arguments.quantize.calibration : check_data(arguments);
   if (data.paths.empty()) return page;
@@ -85,7 +85,7 @@ HtmlReport quantizer_page(const SourceModel& source, const Quantization& quantiz
   return page;
 }
 
-int quantize_and_compile(const SourceModel& source, const Arguments& arguments) {
+int quantize_and_compile(const SourceModel& source, const CompileRequest& arguments) {
   QuantizeArguments quantize = arguments.quantize;
   quantize.options.verify = arguments.options.verify;
   quantize.options.disabled_passes = arguments.options.disabled_passes;
@@ -104,7 +104,7 @@ int quantize_and_compile(const SourceModel& source, const Arguments& arguments) 
   return 0;
 }
 
-int run(const Arguments& arguments) {
+int run_compile(const CompileRequest& arguments) {
   const OutputPaths& paths = arguments.paths;
   const DeviceArguments& device = arguments.device;
   if (arguments.must_write && paths.context.empty() && device.path.empty())
@@ -124,7 +124,7 @@ int run(const Arguments& arguments) {
 }
 
 // What `compile`, `check` and `estimate` share.
-void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments) {
+void add_analysis(Command& command, const std::shared_ptr<CompileRequest>& arguments) {
   CompileOptions& options = arguments->options;
   command.argument("MODEL", arguments->model, "An ONNX model or a PyTorch .pt2, float or quantized.");
   add_model_options(command, options);
@@ -142,13 +142,13 @@ void add_analysis(Command& command, const std::shared_ptr<Arguments>& arguments)
       "--html", "FILE", arguments->html,
       "Also write a page with the partitions, each layer's precision and error, the check and the estimate.");
   add_quantize_options(command, arguments->quantize);
-  command.run = [arguments] { return run(*arguments); };
+  command.run = [arguments] { return run_compile(*arguments); };
 }
 
 }  // namespace
 
 Command compile_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CompileRequest>();
   Command command{
       .name = "compile",
       .summary =
@@ -171,12 +171,12 @@ Command check_command() {
   Command command{.name = "check",
                   .summary = "Say what compiling would do, and write no model.",
                   .examples = {"npuc check model.onnx", "npuc check model.onnx --target v68 --strict --json"}};
-  add_analysis(command, std::make_shared<Arguments>());
+  add_analysis(command, std::make_shared<CompileRequest>());
   return command;
 }
 
 Command estimate_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CompileRequest>();
   Command command{.name = "estimate",
                   .summary = "Give Qualcomm's estimate of the NPU's cycles, before npuc and after.",
                   .examples = {"npuc estimate model.onnx", "npuc estimate model.onnx --target SM8650 --tune --json"}};

@@ -11,7 +11,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct DelegateRequest {
   std::string model;
   CompileOptions options;
   QuantizeArguments quantize;
@@ -21,7 +21,7 @@ struct Arguments {
   bool json = false;
 };
 
-int run(const Arguments& arguments) {
+int run_delegate(const DelegateRequest& arguments) {
   if (arguments.quantize.calibration.paths.empty())
     fail_usage("delegate needs --calibration: it finds the regions by running the model on samples");
   arguments.device.require_consistent();
@@ -44,13 +44,13 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command delegate_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DelegateRequest>();
   Command command{
       .name = "delegate",
       .summary = "Put what fits of a whole application on the NPU, for any length, and keep the rest beside it.",
       .examples = {"npuc delegate voice.onnx --calibration samples/ --target SM8650 -o voice",
                    "npuc delegate speech.onnx --calibration clips/ --dim samples=32000,320000 --json"},
-      .run = [arguments] { return run(*arguments); }};
+      .run = [arguments] { return run_delegate(*arguments); }};
   CompileOptions& options = arguments->options;
   command.argument("MODEL", arguments->model, "An ONNX model, whose shapes may be open.");
   const size_t output = command.options.size();

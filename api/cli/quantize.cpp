@@ -10,7 +10,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct QuantizeRequest {
   std::string model;
   ModelOptions options;
   QuantizeArguments quantize;
@@ -19,7 +19,7 @@ struct Arguments {
   bool json = false;
 };
 
-int run(const Arguments& arguments) {
+int run_quantize(const QuantizeRequest& arguments) {
   const QuantizedPaths& paths = arguments.paths;
   if (paths.onnx.empty() && paths.encodings.empty()) fail_usage("quantize needs -o FILE, or --emit-encodings FILE");
   for (const auto& [name, values] : arguments.options.dims) {
@@ -39,14 +39,14 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command quantize_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<QuantizeRequest>();
   Command command{.name = "quantize",
                   .summary = "Turn a float model into Q/DQ ONNX that is legal on the target.",
                   .examples = {"npuc quantize float.onnx --calibration samples.npz -o quantized.onnx",
                                "npuc quantize float.onnx --calibration samples.npz --scheme 16a8w -o quantized.onnx",
                                "npuc quantize float.onnx --calibration samples.npz --target-sqnr 40 -o quantized.onnx",
                                "npuc quantize float.onnx --encodings aimet.encodings -o quantized.onnx"},
-                  .run = [arguments] { return run(*arguments); }};
+                  .run = [arguments] { return run_quantize(*arguments); }};
   command.argument("MODEL", arguments->model, "A float ONNX model.");
   command.option("-o,--output", "FILE", arguments->paths.onnx, "The Q/DQ model to write.");
   add_quantize_options(command, arguments->quantize);

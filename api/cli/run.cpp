@@ -15,7 +15,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct RunRequest {
   std::string context;
   DataFiles data;
   std::string output;
@@ -50,7 +50,7 @@ void run_samples(const Session& session, SampleReader& reader, FedBackState stat
   }
 }
 
-int run(const Arguments& arguments) {
+int run_model(const RunRequest& arguments) {
   const CompiledModel model = load_compiled(arguments.context);
   const std::vector<Interface> interfaces = interfaces_of(model, arguments.state);
   if (!interfaces[0].inputs.empty() && arguments.data.paths.empty()) {
@@ -78,12 +78,12 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RunRequest>();
   Command command{.name = "run",
                   .summary = "Run a .npuc file on this host, or a device file in Qualcomm's simulator.",
                   .examples = {"npuc run model.npuc --input inputs.npz -o outputs.npz",
                                "npuc run model.npuc --input audio=hops.npy --state h_out=h -o outputs.npz"},
-                  .run = [arguments] { return run(*arguments); }};
+                  .run = [arguments] { return run_model(*arguments); }};
   command.argument("COMPILED", arguments->context, "A .npuc file, or a device file.");
   add_data_options(command, "--input", arguments->data, "The samples");
   command

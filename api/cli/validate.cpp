@@ -20,7 +20,7 @@
 namespace npuc::cli {
 namespace {
 
-struct Arguments {
+struct ValidateRequest {
   std::string float_model;
   std::string quantized;
   DataFiles data;
@@ -38,7 +38,7 @@ QuantizedModel load_quantized(const std::string& path) {
   return is_context || is_device_file(path) ? QuantizedModel(load_compiled(path)) : SourceModel::load(path);
 }
 
-Validation with_progress(const Arguments& arguments) {
+Validation with_progress(const ValidateRequest& arguments) {
   ValidateOptions options = arguments.options;
   if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
   Progress progress("samples");
@@ -47,7 +47,7 @@ Validation with_progress(const Arguments& arguments) {
                   options);
 }
 
-int run(const Arguments& arguments) {
+int run_validate(const ValidateRequest& arguments) {
   std::vector<std::string> inputs = arguments.data.paths;
   inputs.insert(inputs.end(), {arguments.float_model, arguments.quantized, arguments.labels});
   OutputFiles::try_out(std::move(inputs), {arguments.html});
@@ -77,14 +77,14 @@ void take_threshold(const std::string& text, std::vector<SqnrThreshold>& thresho
 }  // namespace
 
 Command validate_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ValidateRequest>();
   ValidateOptions& options = arguments->options;
   Command command{.name = "validate",
                   .summary = "Say what quantization costs, which layers are to blame, why, and what to try.",
                   .examples = {"npuc validate float.onnx quantized.onnx --data samples.npz --html report.html",
                                "npuc validate float.onnx model.npuc --data hops.npz --state h_out=h --min-sqnr 30",
                                "npuc validate float.onnx float.onnx --data samples.npz"},
-                  .run = [arguments] { return run(*arguments); }};
+                  .run = [arguments] { return run_validate(*arguments); }};
   command.argument("FLOAT", arguments->float_model, "The float ONNX model.");
   command.argument("QUANTIZED", arguments->quantized,
                    "A .npuc file, a device file, a Q/DQ model, or the float model again.");

@@ -15,7 +15,7 @@ namespace {
 
 // How many nodes to search from an Elu for a convolution. Enough for a residual sum before the Elu, and for the
 // overlaps that time-into-rows joins after it.
-constexpr int kMostSteps = 6;
+constexpr int kMostStepsToConv = 6;
 
 bool is_kernel(const Node& node) {
   return node.op.is<ops::Conv>() || node.op.is<ops::ConvTranspose>() || node.op.is<ops::Pool>();
@@ -74,7 +74,8 @@ std::optional<Faster> elu_channels_last(Draft& draft, const Node& node) {
   const TensorType& input = graph.type(node.input());
   if (input.rank() != 4 || input.shape[1] == 1 || !is_movable(input) || !is_movable(graph.type(node.output())))
     return std::nullopt;
-  if (!comes_channels_last(graph, node.input(), kMostSteps) || !leads_to_kernel(graph, node.output(), kMostSteps))
+  if (!comes_channels_last(graph, node.input(), kMostStepsToConv) ||
+      !leads_to_kernel(graph, node.output(), kMostStepsToConv))
     return std::nullopt;
   const ValueId result = draft.redo(node, node.op, {draft.transpose(node.input(), {0, 2, 3, 1})});
   return Faster{draft.transpose(result, {0, 3, 1, 2}), "the Elu works channels last, like the convolutions around it"};

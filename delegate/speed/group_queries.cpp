@@ -15,11 +15,11 @@ namespace npuc::speed {
 namespace {
 
 // Exporters put a few views, a scale and a conversion between the copy and the product.
-constexpr size_t kMostSteps = 12;
+constexpr size_t kMostStepsToCopies = 12;
 
 // A node on the path from the copies to the product, and the axis of its result along which the copies lie. A "run" is
 // the consecutive indices of that axis that hold copies of one head.
-struct Step {
+struct CopyStep {
   const Node* node;
   int64_t axis;
   size_t slot = 0;  // The operand that holds the copies.
@@ -47,7 +47,7 @@ bool makes_copies(const Graph& graph, const Node& node, int64_t axis, int64_t ru
 
 // Sets the step's slot, and gives the axis of that operand along which the copies lie. Nothing if they do not come from
 // one operand.
-std::optional<int64_t> axis_before(const Graph& graph, Step& step, int64_t run) {
+std::optional<int64_t> axis_before(const Graph& graph, CopyStep& step, int64_t run) {
   const Node& node = *step.node;
   const Shape& result = graph.shape(node.output());
   if (const auto* transpose = node.op.get_if<ops::Transpose>()) return transpose->permutation[step.axis];
@@ -67,9 +67,9 @@ std::optional<int64_t> axis_before(const Graph& graph, Step& step, int64_t run) 
 }
 
 // The steps from the value back to the node that makes the copies. Empty if there is no such node.
-std::vector<Step> trace_copies(const Graph& graph, ValueId value, int64_t axis, int64_t run) {
-  std::vector<Step> steps;
-  while (steps.size() < kMostSteps) {
+std::vector<CopyStep> trace_copies(const Graph& graph, ValueId value, int64_t axis, int64_t run) {
+  std::vector<CopyStep> steps;
+  while (steps.size() < kMostStepsToCopies) {
     const Node* node = npu_producer(graph, value);
     if (node == nullptr || node->inputs.empty() || !is_movable(graph.type(value))) break;
     steps.push_back({node, axis});
@@ -84,7 +84,7 @@ std::vector<Step> trace_copies(const Graph& graph, ValueId value, int64_t axis, 
 
 struct Copies {
   int64_t run;
-  std::vector<Step> steps;
+  std::vector<CopyStep> steps;
 };
 
 std::optional<Copies> find_copies(const Graph& graph, const Node& node) {
@@ -99,14 +99,14 @@ std::optional<Copies> find_copies(const Graph& graph, const Node& node) {
   if (keys.shape[axis] != heads || !is_movable(graph.type(node.output()))) return std::nullopt;
   for (int64_t run = std::min(heads, kLongestRun); run > 1; --run) {
     if (heads % run != 0) continue;
-    std::vector<Step> steps = trace_copies(graph, node.input(1), axis, run);
+    std::vector<CopyStep> steps = trace_copies(graph, node.input(1), axis, run);
     if (!steps.empty()) return Copies{run, std::move(steps)};
   }
   return std::nullopt;
 }
 
 // The result of the copying node with each head only once.
-ValueId without_copies(Draft& draft, const Step& step, int64_t run, const Shape& shape) {
+ValueId without_copies(Draft& draft, const CopyStep& step, int64_t run, const Shape& shape) {
   const Node& node = *step.node;
   const std::optional<Encoding>& encoding = draft.type(node.output()).encoding;
   if (node.op.is<ops::Concat>()) {

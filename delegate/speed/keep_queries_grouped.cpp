@@ -12,27 +12,27 @@
 namespace npuc::speed {
 namespace {
 
-constexpr size_t kMostSteps = 8;
+constexpr size_t kMostGroupedSteps = 8;
 
-struct Step {
+struct GroupedStep {
   const Node* node;
   size_t slot;  // The operand that holds the scores.
 };
 
 // The steps from the Reshape that separates the query heads up to the value, in order. Empty if anything but
 // elementwise ops and a Softmax is between them.
-std::vector<Step> steps_to(const Graph& graph, ValueId value, const Shape& grouped, size_t depth = 0) {
+std::vector<GroupedStep> steps_to(const Graph& graph, ValueId value, const Shape& grouped, size_t depth = 0) {
   const Node* node = npu_producer(graph, value);
-  if (node == nullptr || depth > kMostSteps || graph.sole_reader(value) == nullptr) return {};
+  if (node == nullptr || depth > kMostGroupedSteps || graph.sole_reader(value) == nullptr) return {};
   if (!is_movable(graph.type(value))) return {};
   if (node->op.is<ops::Reshape>())
-    return is_pure_view(graph, *node) && graph.shape(node->input()) == grouped ? std::vector<Step>{{node, 0}}
-                                                                               : std::vector<Step>{};
+    return is_pure_view(graph, *node) && graph.shape(node->input()) == grouped ? std::vector<GroupedStep>{{node, 0}}
+                                                                               : std::vector<GroupedStep>{};
   const auto* softmax = node->op.get_if<ops::Softmax>();
   if (softmax != nullptr ? softmax->axis + 1 != std::ssize(grouped) : !node->op.is_elementwise()) return {};
   for (size_t slot = 0; slot < node->inputs.size(); ++slot) {
     if (graph.shape(node->input(slot)) != graph.shape(value)) continue;
-    std::vector<Step> steps = steps_to(graph, node->input(slot), grouped, depth + 1);
+    std::vector<GroupedStep> steps = steps_to(graph, node->input(slot), grouped, depth + 1);
     if (steps.empty()) continue;
     steps.push_back({node, slot});
     return steps;
@@ -68,7 +68,7 @@ std::optional<Faster> keep_queries_grouped(Draft& draft, const Node& node) {
   if (grouped.back() != scores.back() || !std::equal(scores.begin(), scores.end() - 3, grouped.begin()) ||
       grouped.end()[-2] % scores.end()[-2] != 0)
     return std::nullopt;
-  const std::vector<Step> steps = steps_to(graph, node.input(), grouped);
+  const std::vector<GroupedStep> steps = steps_to(graph, node.input(), grouped);
   if (steps.empty()) return std::nullopt;
 
   ValueId value = steps[0].node->input();

@@ -123,7 +123,7 @@ bool changes_width(const Graph& graph, const Attention& attention) {
   return size_of(graph.type(attention.scores->output()).dtype) != size_of(graph.type(attention.mix->input()).dtype);
 }
 
-int64_t rows_for(int64_t queries) {
+int64_t rows_for_queries(int64_t queries) {
   for (int64_t rows = kTile; rows > 1; --rows) {
     if (queries % rows == 0 && queries / rows >= kTile) return rows;
   }
@@ -170,7 +170,7 @@ std::optional<Faster> split_heads(Draft& draft, const Node& node, bool always) {
   const auto values = as_channels(graph, attention->mix->input(1), is_transposed(attention->mix));
   if (!queries || !keys || !values) return std::nullopt;
 
-  HeadWriter writer(draft, *attention, is_mixed ? rows_for(result[2]) : 1);
+  HeadWriter writer(draft, *attention, is_mixed ? rows_for_queries(result[2]) : 1);
   std::vector<ValueId> parts;
   parts.reserve(heads);
   for (int64_t head = 0; head < heads; ++head)

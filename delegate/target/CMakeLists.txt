@@ -1,1 +1,1 @@
-npuc_module(target OPTIMIZE -O1 PUBLIC npuc_ir)
+npuc_module(target TOGETHER OPTIMIZE -O1 PUBLIC npuc_ir)

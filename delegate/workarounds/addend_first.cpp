@@ -19,7 +19,7 @@ bool follows_transposed_conv(const Graph& graph, ValueId value) {
   return false;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_addend_first(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kAdd) || !graph.encoding(node.output())) return kNoMatch;
   if (graph.constant(node.input(1)) == nullptr || !follows_transposed_conv(graph, node.input(0))) return kNoMatch;
   return Patch(graph, node)
@@ -30,7 +30,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& addend_first() {
-  static constexpr Workaround kWorkaround{.name = "addend-first", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "addend-first", .wheel = "2.7.0", .rewrite = rewrite_addend_first};
   return kWorkaround;
 }
 

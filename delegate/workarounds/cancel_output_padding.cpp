@@ -8,7 +8,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_cancel_output_padding(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::ConvTranspose>()) return kNoMatch;
   const auto& given = node.op.get<ops::ConvTranspose>();
   if (given.groups == 1 && graph.type(node.input(1)).shape[0] > 1) return kNoMatch;
@@ -25,7 +25,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& cancel_output_padding() {
-  static constexpr Workaround kWorkaround{.name = "cancel-output-padding", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "cancel-output-padding", .wheel = "2.7.0", .rewrite = rewrite_cancel_output_padding};
   return kWorkaround;
 }
 

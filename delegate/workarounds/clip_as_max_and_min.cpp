@@ -42,7 +42,7 @@ RewriteResult split_from_weighted(const Graph& graph, const Node& node, const En
       .say("the clamp of a quantized {} is an op of its own", node.op.label());
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_clip_as_max_and_min(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const std::optional<Encoding>& encoding = graph.encoding(node.output());
   if (!encoding || !encoding->is_movable()) return kNoMatch;
   if (ops::is_weighted(node.op)) return split_from_weighted(graph, node, *encoding);
@@ -73,7 +73,7 @@ std::optional<Clamping> as_clamping(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_clip_as_max_and_min(const Graph& graph, const Node& node) {
   const std::optional<Encoding>& encoding = graph.encoding(node.output());
   const std::optional<Clamping> clamping = encoding && encoding->is_movable() ? as_clamping(graph, node) : std::nullopt;
   if (!encoding || !clamping) return kNoMatch;
@@ -101,8 +101,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& clip_as_max_and_min() {
-  static constexpr Workaround kWorkaround{
-      .name = "clip-as-max-and-min", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "clip-as-max-and-min",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_clip_as_max_and_min,
+                                          .undo = undo_clip_as_max_and_min};
   return kWorkaround;
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kHighestRankOfNotEqual = 4;
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_compare_with_zero(const Graph& graph, const Node& node, const Target& target) {
   const auto* cast = node.op.get_if<ops::Cast>();
   if (cast == nullptr || cast->to != DataType::kBool) return kNoMatch;
   const TensorType& input = graph.type(node.input());
@@ -28,7 +28,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& compare_with_zero() {
-  static constexpr Workaround kWorkaround{.name = "compare-with-zero", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "compare-with-zero", .wheel = "2.7.0", .rewrite = rewrite_compare_with_zero};
   return kWorkaround;
 }
 

@@ -21,7 +21,7 @@ bool may_saturate(const Graph& graph, ValueId input, const Encoding& result) {
          (producer != nullptr && quant::is_quantize(graph, *producer));
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_convert_before_concat(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const std::optional<Encoding>& result = graph.encoding(node.output());
   if (!node.op.is<ops::Concat>() || !quant::is_movable(result)) return kNoMatch;
   Patch patch(graph, node);
@@ -38,7 +38,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& convert_before_concat() {
-  static constexpr Workaround kWorkaround{.name = "convert-before-concat", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "convert-before-concat", .wheel = "2.7.0", .rewrite = rewrite_convert_before_concat};
   return kWorkaround;
 }
 

@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_convert_before_pad(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const auto* pad = node.op.get_if<ops::Pad>();
   if (pad == nullptr || pad->mode != ops::Pad::Mode::kConstant || pad->value == 0) return kNoMatch;
   const std::optional<Encoding>& from = graph.encoding(node.input());
@@ -23,7 +23,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& convert_before_pad() {
-  static constexpr Workaround kWorkaround{.name = "convert-before-pad", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "convert-before-pad", .wheel = "2.7.0", .rewrite = rewrite_convert_before_pad};
   return kWorkaround;
 }
 

@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_double_unit_axis(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::GatherNd>() || !needs_workaround(target, graph, node)) return kNoMatch;
   const TensorType& data = graph.type(node.input());
   const int64_t axis = graph.shape(node.input(1)).back() - 1;
@@ -21,7 +21,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& double_unit_axis() {
-  static constexpr Workaround kWorkaround{.name = "double-unit-axis", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "double-unit-axis", .wheel = "2.7.0", .rewrite = rewrite_double_unit_axis};
   return kWorkaround;
 }
 

@@ -12,7 +12,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_drop_depth_stride(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Conv>()) return kNoMatch;
   ops::Conv conv = node.op.get<ops::Conv>();
   ops::Window& window = conv.window;
@@ -34,7 +34,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& drop_depth_stride() {
-  static constexpr Workaround kWorkaround{.name = "drop-depth-stride", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "drop-depth-stride", .wheel = "2.4.0", .rewrite = rewrite_drop_depth_stride};
   return kWorkaround;
 }
 

@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_drop_max_of_itself(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kMax) && !is_binary(&node, Kind::kMin)) return kNoMatch;
   const std::optional<Encoding>& encoding = graph.encoding(node.output());
   if (node.input(0) != node.input(1) || !encoding || !encoding->is_movable()) return kNoMatch;
@@ -22,7 +22,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
 const Workaround& drop_max_of_itself() {
   static constexpr Workaround kWorkaround{
-      .name = "drop-max-of-itself", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "drop-max-of-itself", .wheel = "2.7.0", .rewrite = rewrite_drop_max_of_itself, .undo = remove_fence};
   return kWorkaround;
 }
 

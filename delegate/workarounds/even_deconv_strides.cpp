@@ -23,7 +23,7 @@ ValueId spread_with_zeros(Patch& patch, ValueId x, int64_t axis, int64_t factor)
   return patch.reshape(x, type.shape);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_even_deconv_strides(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::ConvTranspose>() || !needs_workaround(target, graph, node)) return kNoMatch;
   ops::ConvTranspose conv = node.op.get<ops::ConvTranspose>();
   ops::Window& window = conv.window;
@@ -45,7 +45,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& even_deconv_strides() {
-  static constexpr Workaround kWorkaround{.name = "even-deconv-strides", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "even-deconv-strides", .wheel = "2.7.0", .rewrite = rewrite_even_deconv_strides};
   return kWorkaround;
 }
 

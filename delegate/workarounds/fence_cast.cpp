@@ -11,7 +11,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_fence_cast(const Graph& graph, const Node& node, const Target& target) {
   const auto* cast = node.op.get_if<ops::Cast>();
   if (cast == nullptr || graph.type(node.input()).dtype != DataType::kFloat32) return kNoMatch;
   if ((cast->to != DataType::kInt32 && cast->to != DataType::kUInt8) || !target.has_fp16) return kNoMatch;
@@ -40,7 +40,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 
 const Workaround& fence_cast() {
   static constexpr Workaround kWorkaround{
-      .name = "fence-cast", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "fence-cast", .wheel = "2.7.0", .rewrite = rewrite_fence_cast, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_fence_convert(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Convert>() || graph.constant(node.input()) != nullptr) return kNoMatch;
   const std::optional<Encoding>& from = graph.encoding(node.input());
   const std::optional<Encoding>& to = graph.encoding(node.output());
@@ -24,7 +24,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
 const Workaround& fence_convert() {
   static constexpr Workaround kWorkaround{
-      .name = "fence-convert", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "fence-convert", .wheel = "2.7.0", .rewrite = rewrite_fence_convert, .undo = remove_fence};
   return kWorkaround;
 }
 

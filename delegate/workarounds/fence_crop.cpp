@@ -14,7 +14,7 @@ namespace npuc::workarounds {
 namespace {
 
 constexpr int64_t kWidthAxis = 3;
-constexpr int kMostSteps = 5;
+constexpr int kMostStepsToSlice = 5;
 
 bool is_miscomputed_from(const Graph& graph, const Node& node, int64_t column) {
   const int64_t tile = size_of(graph.type(node.input()).dtype) == 1 ? 8 : 4;  // Columns. Floats are held as fp16.
@@ -48,11 +48,11 @@ bool has_wrong_start(const Graph& graph, const Node& node, ValueId value, int64_
   return false;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_fence_crop(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Conv>() && !node.op.is<ops::ConvTranspose>()) return kNoMatch;
   const TensorType& type = graph.type(node.input());
   if (type.rank() != 4 || (type.encoding && !moves_exactly(type))) return kNoMatch;
-  if (!has_wrong_start(graph, node, node.input(), 0, kMostSteps)) return kNoMatch;
+  if (!has_wrong_start(graph, node, node.input(), 0, kMostStepsToSlice)) return kNoMatch;
   Patch patch(graph, node);
   return with_input(patch, node, 0, add_fence(patch, node.input()))
       .say("a Max with the lowest value keeps a convolution apart from the Slice before it");
@@ -62,7 +62,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
 const Workaround& fence_crop() {
   static constexpr Workaround kWorkaround{
-      .name = "fence-crop", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "fence-crop", .wheel = "2.7.0", .rewrite = rewrite_fence_crop, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -8,7 +8,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_fence_gate(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kMul)) return kNoMatch;
   const auto comes_from = [&](size_t slot, ops::Unary::Kind kind) {
     return is_unary(graph.producer(behind_views(graph, node.input(slot))), kind);
@@ -28,7 +28,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
 const Workaround& fence_gate() {
   static constexpr Workaround kWorkaround{
-      .name = "fence-gate", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "fence-gate", .wheel = "2.7.0", .rewrite = rewrite_fence_gate, .undo = remove_fence};
   return kWorkaround;
 }
 

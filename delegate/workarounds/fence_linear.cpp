@@ -27,7 +27,7 @@ bool is_reshaped_into_a_fault(const Graph& graph, ValueId value, bool watches_tr
   });
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_fence_linear(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::FullyConnected>()) return kNoMatch;
   const TensorType& output = graph.type(node.output());
   const bool watches_transposes = !output.encoding && follows_reshaped_transpose(graph, node.input());
@@ -41,7 +41,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 
 const Workaround& fence_linear() {
   static constexpr Workaround kWorkaround{
-      .name = "fence-linear", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "fence-linear", .wheel = "2.7.0", .rewrite = rewrite_fence_linear, .undo = remove_fence};
   return kWorkaround;
 }
 

@@ -11,7 +11,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_flatten_block_scales(const Graph& graph, const Node& node, const Target& target) {
   const Tensor* weight = node.inputs.size() > 1 ? graph.constant(node.input(1)) : nullptr;
   if (!target.has_fp16 || weight == nullptr || !weight->type.encoding || !weight->type.encoding->expansion)
     return kNoMatch;
@@ -51,8 +51,10 @@ RewriteResult find_block_multipliers(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& flatten_block_scales() {
-  static constexpr Workaround kWorkaround{
-      .name = "flatten-block-scales", .wheel = "2.7.0", .rewrite = rewrite, .undo = find_block_multipliers};
+  static constexpr Workaround kWorkaround{.name = "flatten-block-scales",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_flatten_block_scales,
+                                          .undo = find_block_multipliers};
   return kWorkaround;
 }
 

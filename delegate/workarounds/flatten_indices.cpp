@@ -7,7 +7,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_flatten_indices(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Gather>()) return kNoMatch;
   const TensorType& output = graph.type(node.output());
   const TensorType& indices = graph.type(node.input(1));
@@ -26,7 +26,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& flatten_indices() {
-  static constexpr Workaround kWorkaround{.name = "flatten-indices", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "flatten-indices", .wheel = "2.7.0", .rewrite = rewrite_flatten_indices};
   return kWorkaround;
 }
 

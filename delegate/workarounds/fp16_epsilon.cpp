@@ -25,7 +25,7 @@ bool is_lost_constant(const Tensor* constant) {
          std::ranges::all_of(constant->values<float>(), is_lost);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_fp16_epsilon(const Graph& graph, const Node& node, const Target& target) {
   if (graph.type(node.output()).dtype != DataType::kFloat32) return kNoMatch;
   Patch patch(graph, node);
   std::optional<float> epsilon;
@@ -50,7 +50,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 
 const Workaround& fp16_epsilon() {
   static constexpr Workaround kWorkaround{
-      .name = "fp16-epsilon", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
+      .name = "fp16-epsilon", .wheel = "2.7.0", .rewrite = rewrite_fp16_epsilon, .role = Pass::Role::kOptionalRepair};
   return kWorkaround;
 }
 

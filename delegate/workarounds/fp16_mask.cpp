@@ -53,7 +53,7 @@ bool is_always_flattened(const Graph& graph, Use first) {
   return true;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_fp16_mask(const Graph& graph, const Node& node, const Target& target) {
   if (!target.has_fp16) return kNoMatch;
   const float least = is_binary(&node, Kind::kMul) ? kLeastMaskFactor : kLeastOverflow;
   const auto is_huge = [&](float value) { return std::abs(value) >= least && !std::isinf(value); };
@@ -78,7 +78,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 
 const Workaround& fp16_mask() {
   static constexpr Workaround kWorkaround{
-      .name = "fp16-mask", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
+      .name = "fp16-mask", .wheel = "2.7.0", .rewrite = rewrite_fp16_mask, .role = Pass::Role::kOptionalRepair};
   return kWorkaround;
 }
 

@@ -23,7 +23,7 @@ std::optional<Tensor> row_numbers(const Tensor& indices, std::span<const int64_t
   return Tensor::from_integers({DataType::kInt64, {std::ssize(rows)}}, rows);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_gather_rows(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::GatherNd>() || !(is_legal(target, graph, node) || needs_workaround(target, graph, node)))
     return kNoMatch;
   const TensorType& data = graph.type(node.input());
@@ -47,7 +47,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& gather_rows() {
-  static constexpr Workaround kWorkaround{.name = "gather-rows", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "gather-rows", .wheel = "2.7.0", .rewrite = rewrite_gather_rows};
   return kWorkaround;
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr ops::Cast kWiden{.to = DataType::kInt64};
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_int64_through_int32(const Graph& graph, const Node& node, const Target& target) {
   const TensorType& output = graph.type(node.output());
   if (output.dtype != DataType::kInt64 || node.inputs.empty()) return kNoMatch;
   const DataType from = graph.type(node.input()).dtype;
@@ -36,7 +36,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& int64_through_int32() {
-  static constexpr Workaround kWorkaround{.name = "int64-through-int32", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "int64-through-int32", .wheel = "2.7.0", .rewrite = rewrite_int64_through_int32};
   return kWorkaround;
 }
 

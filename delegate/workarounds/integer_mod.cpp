@@ -27,7 +27,7 @@ ValueId with_sign_of_divisor(const Graph& graph, const Node& node, Patch& patch,
                                    add_binary(patch, Kind::kAdd, rest, divisor), rest});
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_integer_mod(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kMod) && !is_binary(&node, Kind::kFMod)) return kNoMatch;
   const TensorType output = graph.type(node.output()).real();
   const bool is_byte = output.dtype == DataType::kUInt8;
@@ -58,7 +58,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& integer_mod() {
-  static constexpr Workaround kWorkaround{.name = "integer-mod", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "integer-mod", .wheel = "2.7.0", .rewrite = rewrite_integer_mod};
   return kWorkaround;
 }
 

@@ -6,14 +6,13 @@
 
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
+#include "core/support/half.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
 #include "quant/encodings.h"
 
 namespace npuc::workarounds {
 namespace {
-
-constexpr float kLargestHalf = 65504;
 
 // The encoding that the value was dequantized from. ONNX Runtime carries a DQ or a Q through views.
 std::optional<Encoding> dequantized_from(const Graph& graph, ValueId value) {
@@ -33,7 +32,7 @@ std::optional<size_t> slot_to_clip(const Graph& graph, const Node& node) {
   return first;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_keep_lone_op_in_float(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (node.op.is<ops::Convert>() || graph.type(node.output()).dtype != DataType::kFloat32) return kNoMatch;
   const std::optional<size_t> slot = slot_to_clip(graph, node);
   if (!slot) return kNoMatch;
@@ -48,7 +47,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
       .say("a Clip to fp16's range keeps {} in float between a Dequantize and a Quantize", node.op.label());
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_keep_lone_op_in_float(const Graph& graph, const Node& node) {
   const auto* clamp = node.op.get_if<ops::Clamp>();
   const std::optional<Encoding> encoding = clamp != nullptr ? dequantized_from(graph, node.input()) : std::nullopt;
   if (!encoding || !encoding->is_movable() || graph.encoding(node.output())) return kNoMatch;
@@ -59,8 +58,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& keep_lone_op_in_float() {
-  static constexpr Workaround kWorkaround{
-      .name = "keep-lone-op-in-float", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "keep-lone-op-in-float",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_keep_lone_op_in_float,
+                                          .undo = undo_keep_lone_op_in_float};
   return kWorkaround;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/ir/ops/weighted.h"
+#include "core/support/half.h"
 #include "delegate/target/legality.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
@@ -14,12 +15,11 @@
 namespace npuc::workarounds {
 namespace {
 
-constexpr float kLargestHalf = 65504;
 // The peak of an input that was calibrated on zeros, and so has the scale 1. All but its last 16 steps are finite in
 // fp16.
 constexpr float kLargestInput = 65535;
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_large_gain_in_float(const Graph& graph, const Node& node, const Target& target) {
   if (!ops::is_weighted(node.op) || graph.constant(node.input(1)) == nullptr) return kNoMatch;
   const std::optional<Encoding>& data = graph.encoding(node.input());
   const std::optional<Encoding>& weight = graph.encoding(node.input(1));
@@ -38,7 +38,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& large_gain_in_float() {
-  static constexpr Workaround kWorkaround{.name = "large-gain-in-float", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "large-gain-in-float", .wheel = "2.7.0", .rewrite = rewrite_large_gain_in_float};
   return kWorkaround;
 }
 

@@ -8,7 +8,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_log_softmax_of_one(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::Softmax>() || !needs_workaround(target, graph, node)) return kNoMatch;
   return Patch(graph, node)
       .rebuild(node, ops::Binary{Kind::kSub}, {node.input(), node.input()})
@@ -18,7 +18,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& log_softmax_of_one() {
-  static constexpr Workaround kWorkaround{.name = "log-softmax-of-one", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "log-softmax-of-one", .wheel = "2.7.0", .rewrite = rewrite_log_softmax_of_one};
   return kWorkaround;
 }
 

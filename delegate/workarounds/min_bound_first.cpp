@@ -6,7 +6,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_min_bound_first(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_binary(&node, Kind::kMin)) return kNoMatch;
   const TensorType& result = graph.type(node.output());
   const Tensor* bound = graph.constant(node.input(1));
@@ -21,7 +21,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& min_bound_first() {
-  static constexpr Workaround kWorkaround{.name = "min-bound-first", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "min-bound-first", .wheel = "2.7.0", .rewrite = rewrite_min_bound_first};
   return kWorkaround;
 }
 

@@ -14,7 +14,7 @@ bool is_refused(const Graph& graph, const Node& node) {
          size_of(graph.type(node.input(1)).dtype) > size_of(graph.type(node.input()).dtype);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_norm_in_float(const Graph& graph, const Node& node, const Target& target) {
   if (!target.has_fp16 || !graph.encoding(node.output()) || !is_refused(graph, node)) return kNoMatch;
   return in_float(graph, node).say("HTP refuses this quantized {}, so it runs in float", node.op.label());
 }
@@ -22,7 +22,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& norm_in_float() {
-  static constexpr Workaround kWorkaround{.name = "norm-in-float", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "norm-in-float", .wheel = "2.7.0", .rewrite = rewrite_norm_in_float};
   return kWorkaround;
 }
 

@@ -15,21 +15,21 @@ namespace {
 constexpr int64_t kLongestRow = 1 << 15;
 
 // The most rows of equal length that leave the image at least as wide as it is high.
-int64_t rows_for(int64_t pixels) {
+int64_t rows_for_pixels(int64_t pixels) {
   if (pixels <= kLongestRow) return 1;
   auto rows = static_cast<int64_t>(std::sqrt(static_cast<double>(pixels)));
   while (pixels % rows != 0) --rows;
   return rows;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_norm_over_image(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::GroupNorm>()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
   const TensorType& output = graph.type(node.output());
   if (input.elements() == 0 || !moves_exactly(input) || !moves_exactly(output)) return kNoMatch;
   if (input.rank() == 4 && std::max(input.shape[2], input.shape[3]) <= kLongestRow) return kNoMatch;
   const int64_t pixels = around_axis(input.shape, 1)[2];
-  const int64_t rows = rows_for(pixels);
+  const int64_t rows = rows_for_pixels(pixels);
   const Shape image = {input.shape[0], input.shape[1], rows, pixels / rows};
   if (image == input.shape) return kNoMatch;
 
@@ -44,7 +44,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& norm_over_image() {
-  static constexpr Workaround kWorkaround{.name = "norm-over-image", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "norm-over-image", .wheel = "2.7.0", .rewrite = rewrite_norm_over_image};
   return kWorkaround;
 }
 

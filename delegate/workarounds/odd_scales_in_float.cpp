@@ -14,7 +14,7 @@ bool has_odd_scales(const Op& op, const TensorType& weight, const Encoding& enco
   return encoding.is_per_axis() && encoding.axis != axes.output;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_odd_scales_in_float(const Graph& graph, const Node& node, const Target& target) {
   const Tensor* weight = ops::is_weighted(node.op) ? graph.constant(node.input(1)) : nullptr;
   if (!target.has_fp16 || weight == nullptr || !weight->type.encoding) return kNoMatch;
   if (!has_odd_scales(node.op, weight->type, *weight->type.encoding)) return kNoMatch;
@@ -25,7 +25,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& odd_scales_in_float() {
-  static constexpr Workaround kWorkaround{.name = "odd-scales-in-float", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "odd-scales-in-float", .wheel = "2.7.0", .rewrite = rewrite_odd_scales_in_float};
   return kWorkaround;
 }
 

@@ -12,7 +12,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_pad_before_conv(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::Conv>() || graph.encoding(node.input()) || !needs_workaround(target, graph, node))
     return kNoMatch;
   ops::Conv conv = node.op.get<ops::Conv>();
@@ -26,7 +26,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& pad_before_conv() {
-  static constexpr Workaround kWorkaround{.name = "pad-before-conv", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "pad-before-conv", .wheel = "2.7.0", .rewrite = rewrite_pad_before_conv};
   return kWorkaround;
 }
 

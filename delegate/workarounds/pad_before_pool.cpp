@@ -14,7 +14,7 @@
 namespace npuc::workarounds {
 namespace {
 
-constexpr int64_t kLongestAxis = 1 << 16;
+constexpr int64_t kLongestPooledAxis = 1 << 16;
 
 // The factors that turn the mean of each whole window along an axis into the mean of the elements that count.
 Tensor window_corrections(const ops::Pool& pool, int64_t axis, int64_t input_size, const Shape& output) {
@@ -32,12 +32,13 @@ Tensor window_corrections(const ops::Pool& pool, int64_t axis, int64_t input_siz
   return Tensor::of(column, factors);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_pad_before_pool(const Graph& graph, const Node& node, const Target& target) {
   const auto* pool = node.op.get_if<ops::Pool>();
   if (pool == nullptr || pool->kind == ops::Pool::Kind::kMax || pool->window.is_dilated()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
   const TensorType& output = graph.type(node.output());
-  if (std::ranges::max(output.shape) > kLongestAxis || input.elements() == 0 || !moves_exactly(input)) return kNoMatch;
+  if (std::ranges::max(output.shape) > kLongestPooledAxis || input.elements() == 0 || !moves_exactly(input))
+    return kNoMatch;
   const Shape spatial(input.shape.begin() + 2, input.shape.end());
   const ops::Window window = pool->window_without_ceil_mode(spatial);
   if (!window.is_padded()) return kNoMatch;
@@ -65,7 +66,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& pad_before_pool() {
-  static constexpr Workaround kWorkaround{.name = "pad-before-pool", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "pad-before-pool", .wheel = "2.7.0", .rewrite = rewrite_pad_before_pool};
   return kWorkaround;
 }
 

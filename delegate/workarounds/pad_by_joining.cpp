@@ -29,7 +29,7 @@ ValueId border(Patch& patch, ValueId x, Mode mode, int64_t axis, int64_t size, b
   return patch.add(ops::Tile{repeats}, {part}, type.encoding);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_pad_by_joining(const Graph& graph, const Node& node, const Target& target) {
   const auto* pad = node.op.get_if<ops::Pad>();
   if (pad == nullptr || pad->mode == Mode::kConstant) return kNoMatch;
   if (!needs_workaround(target, graph, node)) return kNoMatch;
@@ -55,7 +55,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& pad_by_joining() {
-  static constexpr Workaround kWorkaround{.name = "pad-by-joining", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "pad-by-joining", .wheel = "2.7.0", .rewrite = rewrite_pad_by_joining};
   return kWorkaround;
 }
 

@@ -20,7 +20,7 @@ bool loses_its_begin(const Graph& graph, const Node& node, const ops::Pad& pad) 
          });
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_pad_last_axis_alone(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const auto* pad = node.op.get_if<ops::Pad>();
   if (pad == nullptr) return kNoMatch;
   const TensorType& output = graph.type(node.output());
@@ -46,7 +46,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
       .say("the end of the last axis is padded on a matrix");
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_pad_last_axis_alone(const Graph& graph, const Node& node) {
   if (!node.op.is<ops::Reshape>() || !is_pure_view(graph, node)) return kNoMatch;
   const Node* last = graph.producer_if<ops::Pad>(node.input());
   const Node* first = last != nullptr ? pure_view_behind<ops::Reshape>(graph, last->input()) : nullptr;
@@ -75,8 +75,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& pad_last_axis_alone() {
-  static constexpr Workaround kWorkaround{
-      .name = "pad-last-axis-alone", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "pad-last-axis-alone",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_pad_last_axis_alone,
+                                          .undo = undo_pad_last_axis_alone};
   return kWorkaround;
 }
 

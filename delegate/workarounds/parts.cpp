@@ -10,7 +10,7 @@
 namespace npuc::workarounds {
 namespace {
 
-bool is_view(const Op& op) { return op.is<ops::Reshape>() || op.is<ops::Transpose>() || op.is<ops::Slice>(); }
+bool is_view_or_slice(const Op& op) { return op.is<ops::Reshape>() || op.is<ops::Transpose>() || op.is<ops::Slice>(); }
 
 }  // namespace
 
@@ -25,7 +25,8 @@ bool is_unary(const Node* node, ops::Unary::Kind kind) {
 }
 
 ValueId behind_views(const Graph& graph, ValueId value) {
-  while (graph.producer(value) != nullptr && is_view(graph.producer(value)->op)) value = graph.producer(value)->input();
+  while (graph.producer(value) != nullptr && is_view_or_slice(graph.producer(value)->op))
+    value = graph.producer(value)->input();
   return value;
 }
 
@@ -37,7 +38,7 @@ std::vector<const Node*> readers_past_views(const Graph& graph, ValueId value) {
     pending.pop_back();
     for (const Use use : graph.uses(next)) {
       const Node& reader = graph.node(use.node);
-      if (is_view(reader.op)) {
+      if (is_view_or_slice(reader.op)) {
         pending.push_back(reader.output());
       } else {
         readers.push_back(&reader);

@@ -7,7 +7,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_pool_without_ceil_mode(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const auto* given = node.op.get_if<ops::Pool>();
   if (given == nullptr || !given->ceil_mode) return kNoMatch;
   const TensorType& input = graph.type(node.input());
@@ -38,7 +38,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& pool_without_ceil_mode() {
-  static constexpr Workaround kWorkaround{.name = "pool-without-ceil-mode", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "pool-without-ceil-mode", .wheel = "2.7.0", .rewrite = rewrite_pool_without_ceil_mode};
   return kWorkaround;
 }
 

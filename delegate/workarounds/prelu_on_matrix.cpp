@@ -18,7 +18,7 @@ bool has_wide_slopes(const Graph& graph, const Node* node) {
          moves_exactly(output);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_prelu_on_matrix(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!has_wide_slopes(graph, &node) || graph.type(node.output()).rank() <= 2) return kNoMatch;
   const TensorType& output = graph.type(node.output());
   Patch patch(graph, node);
@@ -27,7 +27,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   return patch.replace(node.output(), patch.reshape(result, output.shape)).say("a 16-bit PRelu runs on a matrix");
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_prelu_on_matrix(const Graph& graph, const Node& node) {
   const Node* prelu = node.op.is<ops::Reshape>() && is_pure_view(graph, node) ? graph.producer(node.input()) : nullptr;
   if (prelu == nullptr || !has_wide_slopes(graph, prelu) || graph.sole_reader(node.input()) == nullptr) return kNoMatch;
   const Node* first = pure_view_behind<ops::Reshape>(graph, prelu->input());
@@ -41,7 +41,7 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 
 const Workaround& prelu_on_matrix() {
   static constexpr Workaround kWorkaround{
-      .name = "prelu-on-matrix", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+      .name = "prelu-on-matrix", .wheel = "2.7.0", .rewrite = rewrite_prelu_on_matrix, .undo = undo_prelu_on_matrix};
   return kWorkaround;
 }
 

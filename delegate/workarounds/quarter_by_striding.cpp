@@ -32,7 +32,7 @@ bool takes_first_quarter(const Graph& graph, const Node& node, const Shape& shap
          std::ranges::equal(indices->to_integers(), std::views::iota(int64_t{0}, quarter));
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_quarter_by_striding(const Graph& graph, const Node& node, const Target& target) {
   if (!node.op.is<ops::Slice>() && !node.op.is<ops::Gather>()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
   const TensorType& output = graph.type(node.output());
@@ -52,7 +52,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& quarter_by_striding() {
-  static constexpr Workaround kWorkaround{.name = "quarter-by-striding", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "quarter-by-striding", .wheel = "2.7.0", .rewrite = rewrite_quarter_by_striding};
   return kWorkaround;
 }
 

@@ -28,7 +28,7 @@ Tensor rounded_to(const Tensor& tensor, const Encoding& from, const Encoding& to
   return Tensor::from_integers(tensor.type.encoded_as(to), stored);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_raise_weight_scale(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return kNoMatch;
   const TensorType& data = graph.type(node.input());
   const std::optional<Encoding>& output = graph.encoding(node.output());
@@ -61,8 +61,10 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& raise_weight_scale() {
-  static constexpr Workaround kWorkaround{
-      .name = "raise-weight-scale", .wheel = "2.7.0", .rewrite = rewrite, .role = Pass::Role::kOptionalRepair};
+  static constexpr Workaround kWorkaround{.name = "raise-weight-scale",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_raise_weight_scale,
+                                          .role = Pass::Role::kOptionalRepair};
   return kWorkaround;
 }
 

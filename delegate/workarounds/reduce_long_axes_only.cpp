@@ -6,7 +6,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_reduce_long_axes_only(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Reduce>()) return kNoMatch;
   ops::Reduce shorter = node.op.get<ops::Reduce>();
   const auto is_short = [&](int64_t axis) { return graph.shape(node.input())[axis] == 1; };
@@ -19,7 +19,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& reduce_long_axes_only() {
-  static constexpr Workaround kWorkaround{.name = "reduce-long-axes-only", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "reduce-long-axes-only", .wheel = "2.7.0", .rewrite = rewrite_reduce_long_axes_only};
   return kWorkaround;
 }
 

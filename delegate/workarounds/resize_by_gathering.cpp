@@ -49,7 +49,7 @@ ValueId pick(Patch& patch, ValueId x, int64_t axis, const Ints& positions) {
   return patch.reshape(x, type.shape);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_resize_by_gathering(const Graph& graph, const Node& node, const Target& target) {
   const auto* resize = node.op.get_if<ops::Resize>();
   if (resize == nullptr || resize->mode != ops::Interpolation::kNearest || !resize->crop_begin.empty()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
@@ -67,7 +67,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& resize_by_gathering() {
-  static constexpr Workaround kWorkaround{.name = "resize-by-gathering", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "resize-by-gathering", .wheel = "2.7.0", .rewrite = rewrite_resize_by_gathering};
   return kWorkaround;
 }
 

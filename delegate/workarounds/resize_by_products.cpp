@@ -51,7 +51,7 @@ ValueId sum_taps(Patch& patch, ValueId x, const std::vector<Samples>& samples) {
   return sum;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_resize_by_products(const Graph& graph, const Node& node, const Target& target) {
   const auto* resize = node.op.get_if<ops::Resize>();
   if (resize == nullptr || resize->mode == ops::Interpolation::kNearest || !resize->crop_begin.empty()) return kNoMatch;
   const TensorType& input = graph.type(node.input());
@@ -76,7 +76,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& resize_by_products() {
-  static constexpr Workaround kWorkaround{.name = "resize-by-products", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "resize-by-products", .wheel = "2.7.0", .rewrite = rewrite_resize_by_products};
   return kWorkaround;
 }
 

@@ -10,7 +10,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_rising_hard_sigmoid(const Graph& graph, const Node& node, const Target& target) {
   if (!is_unary(&node, ops::Unary::Kind::kHardSigmoid) || !needs_workaround(target, graph, node)) return kNoMatch;
   std::optional<Encoding> mirrored = graph.encoding(node.input());
   if (!mirrored || !mirrored->is_movable()) return kNoMatch;
@@ -25,7 +25,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& rising_hard_sigmoid() {
-  static constexpr Workaround kWorkaround{.name = "rising-hard-sigmoid", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "rising-hard-sigmoid", .wheel = "2.7.0", .rewrite = rewrite_rising_hard_sigmoid};
   return kWorkaround;
 }
 

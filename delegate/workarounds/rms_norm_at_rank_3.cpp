@@ -10,7 +10,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_rms_norm_at_rank_3(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const auto* norm = node.op.get_if<ops::LayerNorm>();
   if (norm == nullptr || !norm->rms) return kNoMatch;
   const TensorType& input = graph.type(node.input());
@@ -31,7 +31,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& rms_norm_at_rank_3() {
-  static constexpr Workaround kWorkaround{.name = "rms-norm-at-rank-3", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "rms-norm-at-rank-3", .wheel = "2.7.0", .rewrite = rewrite_rms_norm_at_rank_3};
   return kWorkaround;
 }
 

@@ -9,6 +9,7 @@
 #include "core/ir/ops/conversion.h"
 #include "core/ir/ops/elementwise.h"
 #include "core/ir/ops/movement.h"
+#include "core/support/half.h"
 #include "delegate/target/legality.h"
 #include "delegate/workarounds/parts.h"
 #include "delegate/workarounds/workaround.h"
@@ -17,9 +18,8 @@ namespace npuc::workarounds {
 namespace {
 
 constexpr float kLargestDivisor = 16000;
-constexpr float kLargestHalf = 65504;
 constexpr float kFactor = 0.25F;
-constexpr int kMostSteps = 6;
+constexpr int kMostDivisorSteps = 6;
 
 // An upper bound on the value's magnitude in fp16, as far as the ops just before it tell.
 float peak_of(const Graph& graph, ValueId value, int steps) {
@@ -67,12 +67,13 @@ bool divides_floats(const Graph& graph, const Node* node) {
          graph.type(node->output()).dtype == DataType::kFloat32;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_scale_large_divisor(const Graph& graph, const Node& node, const Target& target) {
   if (!divides_floats(graph, &node)) return kNoMatch;
   const ValueId divisor = node.inputs.back();
   // HTP divides correctly by a scalar constant.
   if (graph.constant(divisor) != nullptr && graph.type(divisor).elements() == 1) return kNoMatch;
-  if (scaling_of(graph, divisor) != nullptr || peak_of(graph, divisor, kMostSteps) <= kLargestDivisor) return kNoMatch;
+  if (scaling_of(graph, divisor) != nullptr || peak_of(graph, divisor, kMostDivisorSteps) <= kLargestDivisor)
+    return kNoMatch;
   if (!is_legal(target, graph, node)) return kNoMatch;
 
   Patch patch(graph, node);
@@ -85,7 +86,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
       .say("a divisor over {} is scaled down for {}, and the result with it", kLargestDivisor, node.op.label());
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_scale_large_divisor(const Graph& graph, const Node& node) {
   const Node* division = is_binary(&node, Kind::kMul) ? graph.producer(node.input(0)) : nullptr;
   if (division == nullptr || !divides_floats(graph, division)) return kNoMatch;
   const Node* scaling = scaling_of(graph, division->inputs.back());
@@ -99,8 +100,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& scale_large_divisor() {
-  static constexpr Workaround kWorkaround{
-      .name = "scale-large-divisor", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "scale-large-divisor",
+                                          .wheel = "2.7.0",
+                                          .rewrite = rewrite_scale_large_divisor,
+                                          .undo = undo_scale_large_divisor};
   return kWorkaround;
 }
 

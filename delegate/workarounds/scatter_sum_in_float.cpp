@@ -8,7 +8,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_scatter_sum_in_float(const Graph& graph, const Node& node, const Target& target) {
   const auto* scatter = node.op.get_if<ops::ScatterElements>();
   if (scatter == nullptr || scatter->reduction != ops::ScatterReduction::kAdd || !graph.encoding(node.output()) ||
       is_legal(target, graph, node))
@@ -19,7 +19,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& scatter_sum_in_float() {
-  static constexpr Workaround kWorkaround{.name = "scatter-sum-in-float", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "scatter-sum-in-float", .wheel = "2.7.0", .rewrite = rewrite_scatter_sum_in_float};
   return kWorkaround;
 }
 

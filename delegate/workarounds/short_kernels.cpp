@@ -177,7 +177,7 @@ bool can_move_weight(const Graph& graph, const Node& node) {
          (encoding.is_per_axis() && encoding.is_symmetric() && encoding.axis == ops::weight_axes(node.op, 4).output);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_short_kernels(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Conv>() && !node.op.is<ops::ConvTranspose>()) return kNoMatch;
   const TensorType& weight = graph.type(node.input(1));
   if (weight.rank() != 4 || size_of(weight.dtype) != 2 || graph.type(node.output()).elements() == 0) return kNoMatch;
@@ -189,7 +189,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& short_kernels() {
-  static constexpr Workaround kWorkaround{.name = "short-kernels", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "short-kernels", .wheel = "2.7.0", .rewrite = rewrite_short_kernels};
   return kWorkaround;
 }
 

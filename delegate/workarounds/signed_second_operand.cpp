@@ -11,7 +11,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_signed_second_operand(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::MatMul>()) return kNoMatch;
   const ValueId operand = node.input(1);
   const std::optional<Encoding>& encoding = graph.encoding(operand);
@@ -31,7 +31,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   return patch.rebuild(node, product, {node.input(0), second}).say("the second operand of a 16-bit MatMul is int16");
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_signed_second_operand(const Graph& graph, const Node& node) {
   const Node* convert = node.op.is<ops::MatMul>() ? graph.producer_if<ops::Convert>(node.input(1)) : nullptr;
   if (convert == nullptr) return kNoMatch;
   const std::optional<Encoding>& encoding = graph.encoding(convert->output());
@@ -44,8 +44,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& signed_second_operand() {
-  static constexpr Workaround kWorkaround{
-      .name = "signed-second-operand", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "signed-second-operand",
+                                          .wheel = "2.4.0",
+                                          .rewrite = rewrite_signed_second_operand,
+                                          .undo = undo_signed_second_operand};
   return kWorkaround;
 }
 

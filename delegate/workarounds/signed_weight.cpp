@@ -7,7 +7,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_signed_weight(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return kNoMatch;
   const Tensor* weight = graph.constant(node.input(1));
   if (weight == nullptr || !weight->type.encoding) return kNoMatch;
@@ -28,7 +28,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& signed_weight() {
-  static constexpr Workaround kWorkaround{.name = "signed-weight", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "signed-weight", .wheel = "2.7.0", .rewrite = rewrite_signed_weight};
   return kWorkaround;
 }
 

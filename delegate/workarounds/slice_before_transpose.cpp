@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_slice_before_transpose(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!node.op.is<ops::Transpose>()) return kNoMatch;
   const std::optional<Encoding>& encoding = graph.encoding(node.input());
   const auto is_plain_slice = [&](Use use) {
@@ -34,7 +34,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& slice_before_transpose() {
-  static constexpr Workaround kWorkaround{.name = "slice-before-transpose", .wheel = "2.4.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "slice-before-transpose", .wheel = "2.4.0", .rewrite = rewrite_slice_before_transpose};
   return kWorkaround;
 }
 

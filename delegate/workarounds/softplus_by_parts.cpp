@@ -6,7 +6,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_softplus_by_parts(const Graph& graph, const Node& node, const Target& target) {
   using enum ops::Unary::Kind;
   if (!is_unary(&node, kSoftplus) || graph.encoding(node.output()) || !target.has_fp16) return kNoMatch;
 
@@ -23,7 +23,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& softplus_by_parts() {
-  static constexpr Workaround kWorkaround{.name = "softplus-by-parts", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "softplus-by-parts", .wheel = "2.7.0", .rewrite = rewrite_softplus_by_parts};
   return kWorkaround;
 }
 

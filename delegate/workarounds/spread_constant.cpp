@@ -16,7 +16,7 @@
 namespace npuc::workarounds {
 namespace {
 
-constexpr int64_t kLeastGain = 4;
+constexpr int64_t kLeastConstantGain = 4;
 
 // A constant as counts of one step.
 struct Steps {
@@ -49,19 +49,20 @@ bool selects_from_operands(const Node& node) {
          is_binary(&node, Kind::kMin);
 }
 
-std::optional<Tensor> in_finer_steps(const Graph& graph, const Node& node, size_t slot, const Encoding& output) {
+std::optional<Tensor> constant_in_finer_steps(const Graph& graph, const Node& node, size_t slot,
+                                              const Encoding& output) {
   const Tensor* constant = graph.constant(node.input(slot));
   if (constant == nullptr || !constant->type.encoding || constant->type.elements() == 0) return std::nullopt;
   const Encoding& given = *constant->type.encoding;
   if (!given.is_movable() || given.dtype != output.dtype || given.bits != output.bits) return std::nullopt;
   if (selects_from_operands(node)) {
-    if (given.scale[0] < kLeastGain * output.scale[0]) return std::nullopt;
+    if (given.scale[0] < kLeastConstantGain * output.scale[0]) return std::nullopt;
     return Tensor::from_floats(constant->type.encoded_as(output), constant->to_floats());
   }
 
   const std::optional<Encoding>& other = graph.encoding(node.input(1 - slot));
   if (!other || !other->is_movable() || graph.constant(node.input(1 - slot)) != nullptr) return std::nullopt;
-  if (given.scale[0] < kLeastGain * other->scale[0]) return std::nullopt;
+  if (given.scale[0] < kLeastConstantGain * other->scale[0]) return std::nullopt;
   Steps steps{constant->to_integers(), given.scale[0]};
   for (int64_t& count : steps.counts) count -= given.zero_point[0];
   if (std::ranges::all_of(steps.counts, [](int64_t count) { return count == 0; }))
@@ -69,11 +70,12 @@ std::optional<Tensor> in_finer_steps(const Graph& graph, const Node& node, size_
   if (!is_binary(&node, Kind::kMul)) cap(steps, real_peak(output) + real_peak(*other));
   Tensor finer = spread(std::move(steps), constant->type, given);
   const Encoding encoding = finer.type.encoding.value_or(given);
-  return encoding.round_trips() && kLeastGain * encoding.scale[0] <= given.scale[0] ? std::optional(std::move(finer))
-                                                                                    : std::nullopt;
+  return encoding.round_trips() && kLeastConstantGain * encoding.scale[0] <= given.scale[0]
+             ? std::optional(std::move(finer))
+             : std::nullopt;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_spread_constant(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const std::optional<Encoding>& output = graph.encoding(node.output());
   const bool computes = is_binary(&node, Kind::kAdd) || is_binary(&node, Kind::kSub) || is_binary(&node, Kind::kMul);
   if (!output || !output->is_movable() || !(computes || selects_from_operands(node))) return kNoMatch;
@@ -81,7 +83,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
   Patch patch(graph, node);
   std::vector<ValueId> inputs = node.inputs;
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    if (std::optional<Tensor> finer = in_finer_steps(graph, node, slot, *output))
+    if (std::optional<Tensor> finer = constant_in_finer_steps(graph, node, slot, *output))
       inputs[slot] = patch.constant(std::move(*finer), graph.value_name(inputs[slot]));
   }
   if (inputs == node.inputs) return kNoMatch;
@@ -92,7 +94,8 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& spread_constant() {
-  static constexpr Workaround kWorkaround{.name = "spread-constant", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{
+      .name = "spread-constant", .wheel = "2.7.0", .rewrite = rewrite_spread_constant};
   return kWorkaround;
 }
 

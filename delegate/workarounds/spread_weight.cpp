@@ -35,7 +35,7 @@ Tensor in_finer_steps(const Tensor& tensor, Encoding encoding, int64_t factor) {
   return Tensor::from_integers(tensor.type.encoded_as(encoding), stored);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_spread_weight(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return kNoMatch;
   const std::optional<Encoding>& weight = graph.encoding(node.input(1));
   if (!weight || weight->bits != 16 || weight->is_per_block() || !graph.encoding(node.output())) return kNoMatch;
@@ -65,7 +65,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& spread_weight() {
-  static constexpr Workaround kWorkaround{.name = "spread-weight", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "spread-weight", .wheel = "2.7.0", .rewrite = rewrite_spread_weight};
   return kWorkaround;
 }
 

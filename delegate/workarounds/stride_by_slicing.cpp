@@ -19,7 +19,7 @@ bool is_8_bit_depthwise(const Graph& graph, const Node& node) {
          moves_exactly(output);
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_stride_by_slicing(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!is_8_bit_depthwise(graph, node)) return kNoMatch;
   ops::Conv conv = node.op.get<ops::Conv>();
   const Shape& weight = graph.shape(node.input(1));
@@ -36,7 +36,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
       .say("the strides {} of an 8-bit depthwise Conv became {} and a Slice", to_string(strides), to_string(kept));
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_stride_by_slicing(const Graph& graph, const Node& node) {
   const auto* slice = node.op.get_if<ops::Slice>();
   const Node* dense = slice != nullptr ? graph.producer(node.input()) : nullptr;
   if (dense == nullptr || !is_8_bit_depthwise(graph, *dense) || graph.sole_reader(node.input()) == nullptr)
@@ -53,8 +53,10 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& stride_by_slicing() {
-  static constexpr Workaround kWorkaround{
-      .name = "stride-by-slicing", .wheel = "2.4.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{.name = "stride-by-slicing",
+                                          .wheel = "2.4.0",
+                                          .rewrite = rewrite_stride_by_slicing,
+                                          .undo = undo_stride_by_slicing};
   return kWorkaround;
 }
 

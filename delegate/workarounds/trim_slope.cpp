@@ -7,7 +7,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_trim_slope(const Graph& graph, const Node& node, const Target& /*unused*/) {
   const Tensor* slope = is_binary(&node, Kind::kPrelu) ? graph.constant(node.input(1)) : nullptr;
   if (slope == nullptr || slope->type.rank() < 2 || slope->type.elements() != slope->type.shape.back()) return kNoMatch;
   if (!moves_exactly(slope->type) || slope->type.rank() > graph.type(node.input()).rank()) return kNoMatch;
@@ -22,7 +22,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& trim_slope() {
-  static constexpr Workaround kWorkaround{.name = "trim-slope", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "trim-slope", .wheel = "2.7.0", .rewrite = rewrite_trim_slope};
   return kWorkaround;
 }
 

@@ -18,7 +18,7 @@ constexpr float kLeastNormalHalf = 0x1p-14F;
 
 bool is_epsilon(float value) { return value > 0 && value < kLeastNormalHalf; }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_unfuse_epsilon(const Graph& graph, const Node& node, const Target& target) {
   if (!ops::is_weighted(node.op) || graph.type(node.output()).dtype != DataType::kFloat32) return kNoMatch;
   const ops::Bounds bounds = ops::fused_clamp(node.op);
   const Tensor* bias = node.inputs.size() > 2 ? graph.constant(node.input(2)) : nullptr;
@@ -45,7 +45,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 
 const Workaround& unfuse_epsilon() {
   static constexpr Workaround kWorkaround{
-      .name = "unfuse-epsilon", .wheel = "2.7.0", .rewrite = rewrite, .undo = remove_fence};
+      .name = "unfuse-epsilon", .wheel = "2.7.0", .rewrite = rewrite_unfuse_epsilon, .undo = remove_fence};
   return kWorkaround;
 }
 

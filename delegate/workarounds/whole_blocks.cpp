@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kBlockMultiple = 8;
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_whole_blocks(const Graph& graph, const Node& node, const Target& target) {
   const Tensor* weight = ops::is_weighted(node.op) ? graph.constant(node.input(1)) : nullptr;
   if (!target.has_fp16 || weight == nullptr || !weight->type.encoding) return kNoMatch;
   const Encoding& given = *weight->type.encoding;
@@ -39,7 +39,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
 }  // namespace
 
 const Workaround& whole_blocks() {
-  static constexpr Workaround kWorkaround{.name = "whole-blocks", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "whole-blocks", .wheel = "2.7.0", .rewrite = rewrite_whole_blocks};
   return kWorkaround;
 }
 

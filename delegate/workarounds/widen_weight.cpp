@@ -9,7 +9,7 @@
 namespace npuc::workarounds {
 namespace {
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unused*/) {
+RewriteResult rewrite_widen_weight(const Graph& graph, const Node& node, const Target& /*unused*/) {
   if (!ops::is_weighted(node.op) && !node.op.is<ops::MatMul>()) return kNoMatch;
   const Tensor* weight = graph.constant(node.input(1));
   if (weight == nullptr || !weight->type.encoding) return kNoMatch;
@@ -27,7 +27,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& /*unus
 }  // namespace
 
 const Workaround& widen_weight() {
-  static constexpr Workaround kWorkaround{.name = "widen-weight", .wheel = "2.7.0", .rewrite = rewrite};
+  static constexpr Workaround kWorkaround{.name = "widen-weight", .wheel = "2.7.0", .rewrite = rewrite_widen_weight};
   return kWorkaround;
 }
 

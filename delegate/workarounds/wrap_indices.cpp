@@ -59,7 +59,7 @@ ValueId behind_views_and_casts(const Graph& graph, ValueId value) {
   return value;
 }
 
-RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target) {
+RewriteResult rewrite_wrap_indices(const Graph& graph, const Node& node, const Target& target) {
   const std::optional<Tensor> sizes = indexed_sizes(graph, node);
   if (!sizes) return kNoMatch;
   const ValueId indices = node.input(1);
@@ -76,7 +76,7 @@ RewriteResult rewrite(const Graph& graph, const Node& node, const Target& target
       .say("negative indices of {} are counted from the end beforehand", node.op.label());
 }
 
-RewriteResult undo(const Graph& graph, const Node& node) {
+RewriteResult undo_wrap_indices(const Graph& graph, const Node& node) {
   const std::optional<Tensor> sizes = indexed_sizes(graph, node);
   const std::optional<ValueId> given = sizes ? unwrapped(graph, node.input(1), *sizes) : std::nullopt;
   if (!given) return kNoMatch;
@@ -87,7 +87,8 @@ RewriteResult undo(const Graph& graph, const Node& node) {
 }  // namespace
 
 const Workaround& wrap_indices() {
-  static constexpr Workaround kWorkaround{.name = "wrap-indices", .wheel = "2.7.0", .rewrite = rewrite, .undo = undo};
+  static constexpr Workaround kWorkaround{
+      .name = "wrap-indices", .wheel = "2.7.0", .rewrite = rewrite_wrap_indices, .undo = undo_wrap_indices};
   return kWorkaround;
 }
 

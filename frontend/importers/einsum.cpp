@@ -50,7 +50,7 @@ struct Equation {
   Labels result;
 };
 
-Equation parse(std::string text, const NodeView& node) {
+Equation parse_equation(std::string text, const NodeView& node) {
   std::erase(text, ' ');
   const size_t arrow = text.find("->");
   Names terms(1);
@@ -213,7 +213,7 @@ class Contraction {
 Results import_einsum(NodeView& node, Builder& b) {
   constexpr size_t kMostOperands = 64;
   require(node.input_count() <= kMostOperands, "it has more than {} operands, which is the limit", kMostOperands);
-  const Equation equation = parse(node.get<std::string>("equation"), node);
+  const Equation equation = parse_equation(node.get<std::string>("equation"), node);
   Contraction contraction(b);
   // ONNX has no MatMul or ReduceSum of narrow integers. They wrap alike in int32.
   const DataType dtype = b.dtype(node.input());

@@ -66,13 +66,13 @@ ValueId real_matrix(NodeView& node, Builder& b, size_t index, size_t scale, size
   return b.add(ops::DequantizeLinear{}, {integers, given.scale, matrix_parameter(b, zero, axis, integers)});
 }
 
-Results import_matmul(NodeView& node, Builder& b) {
+Results import_quantized_matmul(NodeView& node, Builder& b) {
   const ValueId left = real_matrix(node, b, 0, 1, 2, -2);
   return quantized(node, b, matmul(b, left, real_matrix(node, b, 3, 4, 5, -1)), 6, 0, -2);
 }
 
 // In QGemm, alpha scales the bias too, and the result may stay float.
-Results import_gemm(NodeView& node, Builder& b) {
+Results import_quantized_gemm(NodeView& node, Builder& b) {
   const ValueId left = real_input(node, b, 0);
   const ValueId right = real_input(node, b, 3, node.flag("transB") ? 0 : 1);
   const std::optional<ValueId> bias =
@@ -81,7 +81,7 @@ Results import_gemm(NodeView& node, Builder& b) {
   return node.has_input(7) ? quantized(node, b, result, 7) : Results(result, ElementType::kFloat32);
 }
 
-Importer binary(Kind kind) {
+Importer quantized_binary(Kind kind) {
   return [kind](NodeView& node, Builder& b) {
     const ValueId left = real_input(node, b, 0);
     return quantized(node, b, b.binary(kind, left, real_input(node, b, 3)), 6);
@@ -90,7 +90,7 @@ Importer binary(Kind kind) {
 
 // An op of one operand.
 template <class Compute>
-Importer unary(Compute compute) {
+Importer quantized_unary(Compute compute) {
   return
       [compute](NodeView& node, Builder& b) { return quantized(node, b, compute(node, b, real_input(node, b, 0)), 3); };
 }
@@ -115,7 +115,7 @@ ValueId global_average_pool(NodeView& node, Builder& b, ValueId x) {
   return in_own_layout(node, b, x, [&](ValueId image) { return global_pool(b, image, ops::Pool::Kind::kAverage); });
 }
 
-Results import_concat(NodeView& node, Builder& b) {
+Results import_quantized_concat(NodeView& node, Builder& b) {
   Values parts = {real_input(node, b, 2)};
   for (size_t index = 5; index < node.input_count(); index += 3) parts.push_back(real_input(node, b, index));
   const int64_t axis = normalized_axis(node.get<int64_t>("axis"), node.rank(2));
@@ -159,7 +159,7 @@ Results import_dynamic_matmul(NodeView& node, Builder& b) {
 
 // Unpacks rows of unsigned `bits`-bit fields, the first in the lowest bits, into a matrix of signed integers, with the
 // middle of the range as 0.
-ValueId unpacked(Builder& b, const Tensor& packed, int64_t bits, int64_t rows, int64_t columns) {
+ValueId unpacked_fields(Builder& b, const Tensor& packed, int64_t bits, int64_t rows, int64_t columns) {
   const std::span<const uint8_t> bytes = packed.values<uint8_t>();
   const int64_t row_bytes = std::ssize(bytes) / rows;
   if (std::ssize(bytes) % rows != 0 || row_bytes * 8 / bits < columns) {
@@ -205,11 +205,11 @@ Results import_matmul_n_bits(NodeView& node, Builder& b) {
   require(rows > 0 && columns > 0 && block_size > 0, "its N, K and block_size must be positive");
   require(!node.has_input(4), "g_idx is not supported");
   const bool has_float_zeros = node.has_input(3) && node.type(3) != ElementType::kUInt8;
-  const ValueId integers = unpacked(b, node.constant(1, "weight"), bits, rows, columns);
+  const ValueId integers = unpacked_fields(b, node.constant(1, "weight"), bits, rows, columns);
   const int64_t blocks = ceil_div(columns, block_size);
   QuantizationParameters parameters{b.reshape(node.input(2), {rows, blocks}), {}, 1, block_size};
   if (node.has_input(3) && !has_float_zeros) {
-    parameters.zero_point = unpacked(b, node.constant(3, "zero points"), bits, rows, blocks);
+    parameters.zero_point = unpacked_fields(b, node.constant(3, "zero points"), bits, rows, blocks);
   }
   const ValueId weight = dequantize(b, integers, parameters, type);
   ValueId product = b.add(ops::MatMul{.transpose_b = true}, {node.input(), weight});
@@ -235,7 +235,7 @@ Results import_gather_block_quantized(NodeView& node, Builder& b) {
     const auto fields = [&](size_t index, Shape shape) {
       const int64_t rows = element_count(std::span(shape).first(rank - 1));
       require(rows > 0, "its table is empty");
-      return b.reshape(unpacked(b, node.constant(index, "table"), bits, rows, shape.back()), shape);
+      return b.reshape(unpacked_fields(b, node.constant(index, "table"), bits, rows, shape.back()), shape);
     };
     Shape shape = node.shape();
     shape.back() *= 8 / bits;
@@ -251,18 +251,18 @@ Results import_gather_block_quantized(NodeView& node, Builder& b) {
 
 void add_qoperator_importers(Importers& table) {
   table["QLinearConv"] = table["com.microsoft.QLinearConv"] = import_conv;
-  table["QLinearMatMul"] = import_matmul;
+  table["QLinearMatMul"] = import_quantized_matmul;
   table["ConvInteger"] = import_conv_integer;
   table["MatMulInteger"] = import_matmul_integer;
-  table["com.microsoft.QGemm"] = import_gemm;
-  table["com.microsoft.QLinearAdd"] = binary(Kind::kAdd);
-  table["com.microsoft.QLinearMul"] = binary(Kind::kMul);
-  table["com.microsoft.QLinearSigmoid"] = unary(sigmoid);
-  table["com.microsoft.QLinearLeakyRelu"] = unary(leaky_relu);
-  table["com.microsoft.QLinearSoftmax"] = unary(softmax_of_opset);
-  table["com.microsoft.QLinearAveragePool"] = unary(average_pool);
-  table["com.microsoft.QLinearGlobalAveragePool"] = unary(global_average_pool);
-  table["com.microsoft.QLinearConcat"] = import_concat;
+  table["com.microsoft.QGemm"] = import_quantized_gemm;
+  table["com.microsoft.QLinearAdd"] = quantized_binary(Kind::kAdd);
+  table["com.microsoft.QLinearMul"] = quantized_binary(Kind::kMul);
+  table["com.microsoft.QLinearSigmoid"] = quantized_unary(sigmoid);
+  table["com.microsoft.QLinearLeakyRelu"] = quantized_unary(leaky_relu);
+  table["com.microsoft.QLinearSoftmax"] = quantized_unary(softmax_of_opset);
+  table["com.microsoft.QLinearAveragePool"] = quantized_unary(average_pool);
+  table["com.microsoft.QLinearGlobalAveragePool"] = quantized_unary(global_average_pool);
+  table["com.microsoft.QLinearConcat"] = import_quantized_concat;
   table["com.microsoft.QLinearWhere"] = import_where;
   table["com.microsoft.MatMulIntegerToFloat"] = import_matmul_to_float;
   table["com.microsoft.DynamicQuantizeMatMul"] = import_dynamic_matmul;

@@ -15,7 +15,7 @@ using Function = ops::Unary::Kind;
 using Kind = Builder::Kind;
 using Activation = std::function<ValueId(ValueId)>;
 
-constexpr int64_t kMostSteps = 1 << 16;
+constexpr int64_t kMostTimeSteps = 1 << 16;
 
 // The operands that the three ops share, then the LSTM's own.
 enum Operand : uint8_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
@@ -201,8 +201,8 @@ class Unroller {
     batch_ = node.shape()[is_batch_first_ ? 0 : 1];
     hidden_ = node.shape(kR)[2];
     require(node.integer("hidden_size", hidden_) == hidden_, "its hidden_size is not that of its weights");
-    require(steps_ >= 1 && steps_ <= kMostSteps, "it has {} time steps; from 1 to {} can be unrolled", steps_,
-            kMostSteps);
+    require(steps_ >= 1 && steps_ <= kMostTimeSteps, "it has {} time steps; from 1 to {} can be unrolled", steps_,
+            kMostTimeSteps);
     check_shapes();
     read_activations();
     read_lengths();

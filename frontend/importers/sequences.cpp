@@ -31,7 +31,7 @@ Results import_erase(NodeView& node, Builder& /*unused*/) {
   return Results::sequence(items);
 }
 
-Results import_split(NodeView& node, Builder& b) {
+Results import_split_to_sequence(NodeView& node, Builder& b) {
   const int64_t axis = node.axis(0);
   const int64_t length = node.shape()[axis];
   const bool drops_axis = !node.flag("keepdims", true) && !node.has_input(1);
@@ -55,7 +55,7 @@ Results import_split(NodeView& node, Builder& b) {
   return Results::sequence(items);
 }
 
-Results import_concat(NodeView& node, Builder& b) {
+Results import_concat_from_sequence(NodeView& node, Builder& b) {
   Values items = node.sequence();
   require(!items.empty(), "the sequence is empty");
   const bool stacks = node.flag("new_axis");
@@ -84,8 +84,8 @@ void add_sequence_importers(Importers& table) {
   table["SequenceLength"] = [](NodeView& node, Builder& b) {
     return b.constant(Tensor::of<int64_t>({}, {std::ssize(node.sequence())}));
   };
-  table["SplitToSequence"] = import_split;
-  table["ConcatFromSequence"] = import_concat;
+  table["SplitToSequence"] = import_split_to_sequence;
+  table["ConcatFromSequence"] = import_concat_from_sequence;
 }
 
 }  // namespace npuc::frontend

@@ -8,15 +8,16 @@
 #include "quant/calibrate/entries.h"
 
 namespace npuc::calibrate {
-namespace {
-
-// Lowering renumbers values but keeps their origins, so each watched value gets an origin that no other has.
-using ValuesByOrigin = std::unordered_map<std::string, ValueId>;
 
 struct Meaning {
   std::vector<ValueId> values;
   std::vector<NodeId> readers;
 };
+
+namespace {
+
+// Lowering renumbers values but keeps their origins, so each watched value gets an origin that no other has.
+using ValuesByOrigin = std::unordered_map<std::string, ValueId>;
 
 bool is_watched(const Graph& graph, ValueId value) {
   const Node* producer = graph.producer(value);

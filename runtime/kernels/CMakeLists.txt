@@ -1,8 +1,12 @@
 # These let loops with selects and square roots vectorize. None of them changes a value.
 set(vectorize -O3 -fno-trapping-math -fno-math-errno)
 npuc_precompile(npuc_kernel_headers HEADERS ${NPUC_COMMON_HEADERS} OPTIONS ${vectorize})
-npuc_module(kernels HEADERS npuc_kernel_headers PUBLIC npuc_ir PRIVATE Eigen3::Eigen ${NPUC_CPUINFO})
+npuc_module(kernels TOGETHER HEADERS npuc_kernel_headers PUBLIC npuc_ir PRIVATE Eigen3::Eigen ${NPUC_CPUINFO})
 target_compile_options(npuc_kernels PRIVATE ${vectorize})
+
+# Each of these is compiled alone, so that what is inlined into its loops does not depend on its neighbours.
+file(GLOB tuned tuned/*.cpp */microkernels.cpp)
+set_property(SOURCE ${tuned} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 # GCC 12 warns falsely about copies of part of a vector, and about its own AVX-512 headers.
 set(simd -fopenmp-simd)

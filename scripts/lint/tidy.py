@@ -80,14 +80,19 @@ class Unit:
 
     def key(self) -> str:
         files = [*sorted(self.files()), ROOT / ".clang-tidy"]
-        parts = [toolchain(), self.command, *(f"{file}\n{text_of(file)}" for file in files)]
+        parts = [toolchain(), *self.flags(), *(f"{file}\n{text_of(file)}" for file in files)]
         return hashlib.sha256("\0".join(parts).replace(str(ROOT), "").encode()).hexdigest()
+
+
+def sources_in(file: Path) -> list[Path]:
+    """The build compiles some sources in batches, through a generated file that includes them."""
+    return [Path(path) for _, path in includes_of(text_of(file))] if file.parent.name == "Unity" else [file]
 
 
 def units_for(files: list[Path]) -> list[Unit]:
     """The sources among the files, and for each header that none of those reaches, one source that does."""
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    units = {Path(entry["file"]): Unit(Path(entry["file"]), entry["command"]) for entry in entries}
+    units = {source: Unit(source, entry["command"]) for entry in entries for source in sources_in(Path(entry["file"]))}
     wanted = [ROOT / file for file in files]
     chosen = [units[file] for file in wanted if file in units]
     reached = {file for unit in chosen for file in unit.files()}

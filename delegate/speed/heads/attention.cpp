@@ -9,7 +9,7 @@
 namespace npuc::speed {
 namespace {
 
-constexpr size_t kMostSteps = 10;
+constexpr size_t kMostAttentionSteps = 10;
 
 bool is_product(const Graph& graph, const Node& node) {
   const auto* product = node.op.get_if<ops::MatMul>();
@@ -24,7 +24,7 @@ bool is_product(const Graph& graph, const Node& node) {
 
 bool trace_scores(const Graph& graph, ValueId value, Attention& attention, size_t depth) {
   const Node* node = npu_producer(graph, value);
-  if (node == nullptr || depth > kMostSteps || graph.sole_reader(value) == nullptr) return false;
+  if (node == nullptr || depth > kMostAttentionSteps || graph.sole_reader(value) == nullptr) return false;
   if (!is_movable(graph.type(value))) return false;
   if (is_product(graph, *node)) {
     attention.scores = node;

@@ -18,7 +18,7 @@ bool is_step(const Graph& graph, const Node& node) {
          graph.shape(node.input()) == graph.shape(node.output());
 }
 
-bool is_view(const Graph& graph, const Node& node) {
+bool is_strided_view(const Graph& graph, const Node& node) {
   if (graph.encoding(node.input()) != graph.encoding(node.output())) return false;
   if (node.op.is<ops::Gather>())
     return graph.constant(node.input(1)) != nullptr && graph.type(node.input(1)).elements() == 1;
@@ -89,7 +89,7 @@ std::vector<StridedView> strided_views(const Graph& graph, ValueId value) {
     if (std::ranges::all_of(chain, [&](const Node* node) { return pass_through(graph, *node, view); }))
       views.push_back(std::move(view));
     const Node* node = npu_producer(graph, value);
-    if (node == nullptr || node->inputs.empty() || (!is_view(graph, *node) && !is_step(graph, *node))) break;
+    if (node == nullptr || node->inputs.empty() || (!is_strided_view(graph, *node) && !is_step(graph, *node))) break;
     chain.insert(chain.begin(), node);
     value = node->input();
   }

@@ -112,7 +112,7 @@ Finding mixed_widths(const Candidate& c) {
   return std::nullopt;
 }
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kGeneralRules = std::to_array<Rule>({
     {.id = "op",
      .requirement = "HTP has the op",
      .advice = "Build it from ops that HTP has, or cut the model there",
@@ -159,6 +159,6 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> general_rules() { return kRules; }
+std::span<const Rule> general_rules() { return kGeneralRules; }
 
 }  // namespace npuc

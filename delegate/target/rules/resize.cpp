@@ -78,7 +78,7 @@ Finding unsupported_rounding(const Candidate& c) {
                   to_string(c.input().shape), to_string(resize.sizes));
 }
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kResizeRules = std::to_array<Rule>({
     {.id = "resize-axes",
      .ops = "Resize",
      .requirement = "Resize keeps the batch and the channels, at rank 3 or more",
@@ -114,6 +114,6 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> resize_rules() { return kRules; }
+std::span<const Rule> resize_rules() { return kResizeRules; }
 
 }  // namespace npuc

@@ -132,7 +132,7 @@ Finding unsupported_roi_mode(const Candidate& c) {
   return found_if(align.sampling_ratio == 0 && c.is_quantized(), "sampling_ratio 0");
 }
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kSpatialRules = std::to_array<Rule>({
     {.id = "spatial-axes",
      .ops = "Conv ConvTranspose AveragePool LpPool MaxPool",
      .requirement = "A convolution or a pool has two or three spatial axes",
@@ -217,6 +217,6 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> spatial_rules() { return kRules; }
+std::span<const Rule> spatial_rules() { return kSpatialRules; }
 
 }  // namespace npuc

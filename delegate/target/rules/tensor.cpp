@@ -159,7 +159,7 @@ Finding high_rank_int64(const Candidate& c) {
   return found_if(is_wide && c.input().rank() > 4, "rank {}", c.input().rank());
 }
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kTensorRules = std::to_array<Rule>({
     {.id = "last-axis",
      .ops = "LayerNorm LogSoftmax RmsNorm Softmax TopK",
      .requirement = "The op runs over the last axis",
@@ -286,6 +286,6 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> tensor_rules() { return kRules; }
+std::span<const Rule> tensor_rules() { return kTensorRules; }
 
 }  // namespace npuc

@@ -117,7 +117,7 @@ Finding wide_slope_off_last_axis(const Candidate& c) {
                   to_string(slope.shape));
 }
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kWeightedRules = std::to_array<Rule>({
     {.id = "weight-axis",
      .ops = kProducts,
      .requirement = "A weight's per-axis scales run along its output channels",
@@ -181,6 +181,6 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> weighted_rules() { return kRules; }
+std::span<const Rule> weighted_rules() { return kWeightedRules; }
 
 }  // namespace npuc

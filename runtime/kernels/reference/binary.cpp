@@ -10,7 +10,7 @@
 namespace npuc::kernels::reference {
 namespace {
 
-using Kind = ops::Binary::Kind;
+using BinaryKind = ops::Binary::Kind;
 
 template <class T>
 bool is_minus_one(T x) {
@@ -57,12 +57,12 @@ T power(T base, T exponent) {
 }
 
 template <class T>
-void compute(Kind kind, const Call& call) {
+void compute_binary(BinaryKind kind, const Call& call) {
   const OutputView& result = call.output();
   const int64_t count = result.type->elements();
   const Elements<T> left(call.input(0), result.shape());
   const Elements<T> right(call.input(1), result.shape());
-  for (int64_t i = 0; kind == Kind::kPow && result.type->dtype == DataType::kInt32 && i < count; ++i) {
+  for (int64_t i = 0; kind == BinaryKind::kPow && result.type->dtype == DataType::kInt32 && i < count; ++i) {
     if (right[i] > 0) check_int32(std::round(std::pow(static_cast<double>(left[i]), static_cast<double>(right[i]))));
   }
   const auto map = [&](auto function) {
@@ -75,31 +75,31 @@ void compute(Kind kind, const Call& call) {
   };
   // clang-format off
   switch (kind) {
-    case Kind::kAdd: return map([](T a, T b) { return add(a, b); });
-    case Kind::kSub: return map([](T a, T b) { return subtract(a, b); });
-    case Kind::kMul: return map([](T a, T b) { return multiply(a, b); });
-    case Kind::kDiv: return map([](T a, T b) { return divide(a, b); });
-    case Kind::kPow: return map([](T a, T b) { return power(a, b); });
-    case Kind::kMax: return map([](T a, T b) { return maximum(a, b); });
-    case Kind::kMin: return map([](T a, T b) { return minimum(a, b); });
-    case Kind::kMod: return map([](T a, T b) { return floored_remainder(a, b); });
-    case Kind::kFMod: return map([](T a, T b) { return truncated_remainder(a, b); });
-    case Kind::kPrelu: return map([](T a, T b) { return is_negative(a) ? multiply(a, b) : a; });
-    case Kind::kEqual: return map([](T a, T b) { return a == b; });
-    case Kind::kXor:
-    case Kind::kNotEqual: return map([](T a, T b) { return a != b; });
-    case Kind::kGreater: return map([](T a, T b) { return a > b; });
-    case Kind::kGreaterEqual: return map([](T a, T b) { return a >= b; });
-    case Kind::kLess: return map([](T a, T b) { return a < b; });
-    case Kind::kLessEqual: return map([](T a, T b) { return a <= b; });
-    case Kind::kAnd: return map([](T a, T b) { return a != 0 && b != 0; });
-    case Kind::kOr: return map([](T a, T b) { return a != 0 || b != 0; });
+    case BinaryKind::kAdd: return map([](T a, T b) { return add(a, b); });
+    case BinaryKind::kSub: return map([](T a, T b) { return subtract(a, b); });
+    case BinaryKind::kMul: return map([](T a, T b) { return multiply(a, b); });
+    case BinaryKind::kDiv: return map([](T a, T b) { return divide(a, b); });
+    case BinaryKind::kPow: return map([](T a, T b) { return power(a, b); });
+    case BinaryKind::kMax: return map([](T a, T b) { return maximum(a, b); });
+    case BinaryKind::kMin: return map([](T a, T b) { return minimum(a, b); });
+    case BinaryKind::kMod: return map([](T a, T b) { return floored_remainder(a, b); });
+    case BinaryKind::kFMod: return map([](T a, T b) { return truncated_remainder(a, b); });
+    case BinaryKind::kPrelu: return map([](T a, T b) { return is_negative(a) ? multiply(a, b) : a; });
+    case BinaryKind::kEqual: return map([](T a, T b) { return a == b; });
+    case BinaryKind::kXor:
+    case BinaryKind::kNotEqual: return map([](T a, T b) { return a != b; });
+    case BinaryKind::kGreater: return map([](T a, T b) { return a > b; });
+    case BinaryKind::kGreaterEqual: return map([](T a, T b) { return a >= b; });
+    case BinaryKind::kLess: return map([](T a, T b) { return a < b; });
+    case BinaryKind::kLessEqual: return map([](T a, T b) { return a <= b; });
+    case BinaryKind::kAnd: return map([](T a, T b) { return a != 0 && b != 0; });
+    case BinaryKind::kOr: return map([](T a, T b) { return a != 0 || b != 0; });
   }
   // clang-format on
 }
 
 void binary(const ops::Binary& op, const Call& call) {
-  visit_wide(call.input().type->dtype, [&]<class T>(T /*unused*/) { compute<T>(op.kind, call); });
+  visit_wide(call.input().type->dtype, [&]<class T>(T /*unused*/) { compute_binary<T>(op.kind, call); });
 }
 
 void expand_into(const InputView& input, const Shape& shape, std::byte* to) {

@@ -6,7 +6,7 @@ namespace npuc::kernels::reference {
 namespace {
 
 template <class T>
-void multiply(const Gemm<T>& gemm) {
+void multiply_by_eigen(const Gemm<T>& gemm) {
   using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   using Stride = Eigen::OuterStride<>;
   using Input = Eigen::Map<const Matrix, Eigen::Unaligned, Stride>;
@@ -21,7 +21,7 @@ void multiply(const Gemm<T>& gemm) {
 
 }  // namespace
 
-void gemm_in_any_order(const Gemm<float>& gemm) { multiply(gemm); }
-void gemm_in_any_order(const Gemm<double>& gemm) { multiply(gemm); }
+void gemm_in_any_order(const Gemm<float>& gemm) { multiply_by_eigen(gemm); }
+void gemm_in_any_order(const Gemm<double>& gemm) { multiply_by_eigen(gemm); }
 
 }  // namespace npuc::kernels::reference

@@ -39,7 +39,7 @@ void add_products(const T* a, const T* b, int64_t count, T* sums) {
 
 // In the fixed order, each sum takes its terms from first to last.
 template <class T>
-void multiply(const Gemm<T>& gemm, bool fixed_order) {
+void multiply_matrices(const Gemm<T>& gemm, bool fixed_order) {
   if constexpr (std::is_floating_point_v<T>) {
     if (!fixed_order) {
       gemm_in_any_order(gemm);
@@ -102,10 +102,10 @@ void convolve(const ops::Conv& op, const Operands<T>& operands) {
       }
     }
     for (int64_t group = 0; group < op.groups; ++group) {
-      multiply<T>({rows, group_outputs, depth, &windows[group * depth], op.groups * depth,
-                   operands.weight + group * group_outputs, outputs,
-                   operands.sums + first * outputs + group * group_outputs, outputs},
-                  operands.call.fixed_order);
+      multiply_matrices<T>({rows, group_outputs, depth, &windows[group * depth], op.groups * depth,
+                            operands.weight + group * group_outputs, outputs,
+                            operands.sums + first * outputs + group * group_outputs, outputs},
+                           operands.call.fixed_order);
     }
   }
 }
@@ -131,10 +131,10 @@ void convolve_transposed(const ops::ConvTranspose& op, const Operands<T>& operan
     const int64_t rows = std::min(block, sliding.positions() - first);
     for (int64_t tap = 0; tap < sliding.kernel_size(); ++tap) {
       for (int64_t group = 0; group < op.groups; ++group) {
-        multiply<T>({rows, group_outputs, group_inputs, operands.data + first * inputs + group * group_inputs, inputs,
-                     operands.weight + (tap * inputs + group * group_inputs) * group_outputs, group_outputs,
-                     &products[tap * outputs + group * group_outputs], width},
-                    operands.call.fixed_order);
+        multiply_matrices<T>({rows, group_outputs, group_inputs, operands.data + first * inputs + group * group_inputs,
+                              inputs, operands.weight + (tap * inputs + group * group_inputs) * group_outputs,
+                              group_outputs, &products[tap * outputs + group * group_outputs], width},
+                             operands.call.fixed_order);
       }
     }
     for (int64_t row = 0; row < rows; ++row) {
@@ -150,9 +150,9 @@ template <class T>
 void connect_fully(const Operands<T>& operands) {
   const int64_t outputs = operands.weight_shape()[0];
   const int64_t depth = operands.weight_shape()[1];
-  multiply<T>({element_count(operands.result_shape()) / outputs, outputs, depth, operands.data, depth, operands.weight,
-               depth, operands.sums, outputs, true},
-              operands.call.fixed_order);
+  multiply_matrices<T>({element_count(operands.result_shape()) / outputs, outputs, depth, operands.data, depth,
+                        operands.weight, depth, operands.sums, outputs, true},
+                       operands.call.fixed_order);
 }
 
 template <class T>
@@ -170,9 +170,9 @@ void multiply_matrices(const ops::MatMul& op, const Operands<T>& operands) {
     const T* a = operands.data + std::inner_product(batch.begin(), batch.end(), a_strides.begin(), int64_t{0});
     const T* b = operands.weight + std::inner_product(batch.begin(), batch.end(), b_strides.begin(), int64_t{0});
     if (op.transpose_a) copy_strided(a, {1, rows}, {rows, depth}, sizeof(T), transposed.data());
-    multiply<T>({rows, columns, depth, op.transpose_a ? transposed.data() : a, depth, b, operands.weight_shape().back(),
-                 c, columns, op.transpose_b},
-                operands.call.fixed_order);
+    multiply_matrices<T>({rows, columns, depth, op.transpose_a ? transposed.data() : a, depth, b,
+                          operands.weight_shape().back(), c, columns, op.transpose_b},
+                         operands.call.fixed_order);
     c += rows * columns;
   } while (next_position(batch, shape));
 }

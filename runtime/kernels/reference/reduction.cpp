@@ -12,7 +12,7 @@
 namespace npuc::kernels::reference {
 namespace {
 
-using Kind = ops::Reduce::Kind;
+using ReduceKind = ops::Reduce::Kind;
 
 // A copy in which each set to reduce is a row.
 template <class T>
@@ -51,30 +51,31 @@ T log_sum_exp(std::span<const T> set) {
 
 // Floats are summed in double, from first to last.
 template <class T>
-T reduce_set(Kind kind, std::span<const T> set, DataType dtype) {
+T reduce_set(ReduceKind kind, std::span<const T> set, DataType dtype) {
   using Sum = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   const auto fold = [&](Sum first, auto step) { return std::accumulate(set.begin(), set.end(), first, step); };
   const auto sum = [&] { return fold(0, [](Sum total, Sum x) { return add(total, x); }); };
   const auto squares = [&] { return fold(0, [](Sum total, Sum x) { return add(total, multiply(x, x)); }); };
   if constexpr (std::is_floating_point_v<T>) {
-    if (kind == Kind::kL2) return static_cast<T>(std::sqrt(squares()));
-    if (kind == Kind::kLogSum) return log_of<T>(sum());
-    if (kind == Kind::kLogSumExp) return log_sum_exp(set);
-  } else if (kind == Kind::kMean && set.empty()) {
+    if (kind == ReduceKind::kL2) return static_cast<T>(std::sqrt(squares()));
+    if (kind == ReduceKind::kLogSum) return log_of<T>(sum());
+    if (kind == ReduceKind::kLogSumExp) return log_sum_exp(set);
+  } else if (kind == ReduceKind::kMean && set.empty()) {
     return 0;
-  } else if (dtype == DataType::kInt32 && kind == Kind::kSumSquare) {
+  } else if (dtype == DataType::kInt32 && kind == ReduceKind::kSumSquare) {
     check_int32(std::accumulate(set.begin(), set.end(), 0.0, [](double total, double x) { return total + x * x; }));
-  } else if (dtype == DataType::kInt32 && kind == Kind::kProd && std::find(set.begin(), set.end(), 0) == set.end()) {
+  } else if (dtype == DataType::kInt32 && kind == ReduceKind::kProd &&
+             std::find(set.begin(), set.end(), 0) == set.end()) {
     check_int32(std::accumulate(set.begin(), set.end(), 1.0, [](double total, double x) { return total * x; }));
   }
   // clang-format off
   switch (kind) {
-    case Kind::kMean: return static_cast<T>(sum() / static_cast<Sum>(set.size()));
-    case Kind::kMax: return static_cast<T>(fold(limit_of<Sum>(dtype, true), [](Sum a, Sum b) { return maximum(a, b); }));
-    case Kind::kMin: return static_cast<T>(fold(limit_of<Sum>(dtype, false), [](Sum a, Sum b) { return minimum(a, b); }));
-    case Kind::kProd: return static_cast<T>(fold(1, [](Sum a, Sum b) { return multiply(a, b); }));
-    case Kind::kL1: return static_cast<T>(fold(0, [](Sum total, Sum x) { return add(total, magnitude(x)); }));
-    case Kind::kSumSquare: return static_cast<T>(squares());
+    case ReduceKind::kMean: return static_cast<T>(sum() / static_cast<Sum>(set.size()));
+    case ReduceKind::kMax: return static_cast<T>(fold(limit_of<Sum>(dtype, true), [](Sum a, Sum b) { return maximum(a, b); }));
+    case ReduceKind::kMin: return static_cast<T>(fold(limit_of<Sum>(dtype, false), [](Sum a, Sum b) { return minimum(a, b); }));
+    case ReduceKind::kProd: return static_cast<T>(fold(1, [](Sum a, Sum b) { return multiply(a, b); }));
+    case ReduceKind::kL1: return static_cast<T>(fold(0, [](Sum total, Sum x) { return add(total, magnitude(x)); }));
+    case ReduceKind::kSumSquare: return static_cast<T>(squares());
     default: return static_cast<T>(sum());
   }
   // clang-format on
@@ -95,10 +96,10 @@ void reduce(const ops::Reduce& op, const Call& call) {
 
 bool integer_reduce(const ops::Reduce& op, const Call& call) {
   const int64_t size = call.input().type->elements() / call.output().type->elements();
-  if ((op.kind != Kind::kSum && op.kind != Kind::kMean) || size == 0) return false;
+  if ((op.kind != ReduceKind::kSum && op.kind != ReduceKind::kMean) || size == 0) return false;
   const Quantizer output = Quantizer::of(*call.output().type->encoding);
   const float multiplier =
-      average_multiplier(call.input().type->encoding->scale[0], output.scale, op.kind == Kind::kMean ? size : 1);
+      average_multiplier(call.input().type->encoding->scale[0], output.scale, op.kind == ReduceKind::kMean ? size : 1);
   if (!std::isfinite(multiplier)) return false;
 
   const std::vector<int32_t> rows = as_rows(centered_values(call.input()).data(), call.input().shape(), op.axes);

@@ -9,7 +9,7 @@
 namespace npuc::kernels::reference {
 namespace {
 
-using Kind = ops::Unary::Kind;
+using UnaryKind = ops::Unary::Kind;
 
 // Float32 takes our own functions. Float64 is never quantized, so the C library's will do.
 using math::erf, math::exp, math::log, math::sigmoid, math::softplus, math::tanh;
@@ -33,23 +33,23 @@ T sign(T x) {
 
 // These are computed in double and rounded once, so that the last bit of a C library does not show.
 using RareFunction = double (*)(double);
-RareFunction rare_function(Kind kind) {
+RareFunction rare_function(UnaryKind kind) {
   // clang-format off
   switch (kind) {
-    case Kind::kSin: return [](double x) { return std::sin(x); };
-    case Kind::kCos: return [](double x) { return std::cos(x); };
-    case Kind::kTan: return [](double x) { return std::tan(x); };
-    case Kind::kAsin: return [](double x) { return std::asin(x); };
-    case Kind::kAcos: return [](double x) { return std::acos(x); };
-    case Kind::kAtan: return [](double x) { return std::atan(x); };
-    case Kind::kSinh: return [](double x) { return std::sinh(x); };
-    case Kind::kCosh: return [](double x) { return std::cosh(x); };
-    case Kind::kAsinh: return [](double x) { return std::asinh(x); };
-    case Kind::kAcosh: return [](double x) { return std::acosh(x); };
-    case Kind::kAtanh: return [](double x) { return std::atanh(x); };
-    case Kind::kCeil: return [](double x) { return std::ceil(x); };
-    case Kind::kFloor: return [](double x) { return std::floor(x); };
-    case Kind::kRound: return [](double x) { return std::nearbyint(x); };
+    case UnaryKind::kSin: return [](double x) { return std::sin(x); };
+    case UnaryKind::kCos: return [](double x) { return std::cos(x); };
+    case UnaryKind::kTan: return [](double x) { return std::tan(x); };
+    case UnaryKind::kAsin: return [](double x) { return std::asin(x); };
+    case UnaryKind::kAcos: return [](double x) { return std::acos(x); };
+    case UnaryKind::kAtan: return [](double x) { return std::atan(x); };
+    case UnaryKind::kSinh: return [](double x) { return std::sinh(x); };
+    case UnaryKind::kCosh: return [](double x) { return std::cosh(x); };
+    case UnaryKind::kAsinh: return [](double x) { return std::asinh(x); };
+    case UnaryKind::kAcosh: return [](double x) { return std::acosh(x); };
+    case UnaryKind::kAtanh: return [](double x) { return std::atanh(x); };
+    case UnaryKind::kCeil: return [](double x) { return std::ceil(x); };
+    case UnaryKind::kFloor: return [](double x) { return std::floor(x); };
+    case UnaryKind::kRound: return [](double x) { return std::nearbyint(x); };
     default: fail("internal error: {} has no kernel on floats", name_of(kind));
   }
   // clang-format on
@@ -70,40 +70,40 @@ void on_floats(const ops::Unary& op, const Call& call) {
   constexpr auto kCubic = static_cast<T>(0.044715);
   // clang-format off
   switch (op.kind) {
-    case Kind::kAbs: return map([](T x) { return std::abs(x); });
-    case Kind::kNeg: return map([](T x) { return -x; });
-    case Kind::kSign: return map([](T x) { return sign(x); });
-    case Kind::kExp: return map([](T x) { return exp(x); });
-    case Kind::kLog: return map([](T x) { return log(x); });
-    case Kind::kSqrt: return map([](T x) { return std::sqrt(x); });
-    case Kind::kReciprocal: return map([](T x) { return 1 / x; });
-    case Kind::kErf: return map([](T x) { return erf(x); });
-    case Kind::kSigmoid: return map([](T x) { return sigmoid(x); });
-    case Kind::kTanh: return map([](T x) { return tanh(x); });
-    case Kind::kGelu: return map([](T x) { return kHalf * x * (1 + erf(x * kInverseRoot2)); });
-    case Kind::kGeluTanh: return map([](T x) { return kHalf * x * (1 + tanh(kRoot2OverPi * (x + kCubic * x * x * x))); });
-    case Kind::kHardSwish: return map([](T x) { return x * unit_clamp(x * (T{1} / 6) + kHalf); });
-    case Kind::kSoftplus: return map([](T x) { return softplus(x); });
-    case Kind::kSoftsign: return map([](T x) { return x / (1 + std::abs(x)); });
-    case Kind::kMish: return map([](T x) { return x * tanh(softplus(x)); });
-    case Kind::kLeakyRelu: return map([=](T x) { return x < 0 ? alpha * x : x; });
-    case Kind::kElu: return map([=](T x) { return x < 0 ? alpha * (exp(x) - 1) : x; });
-    case Kind::kCelu: return map([=](T x) { return std::max(x, T{0}) + std::min(alpha * (exp(x / alpha) - 1), T{0}); });
-    case Kind::kThresholdedRelu: return map([=](T x) { return x > alpha ? x : T{0}; });
-    case Kind::kHardSigmoid: return map([=](T x) { return unit_clamp(alpha * x + beta); });
-    case Kind::kSelu: return map([=](T x) { return beta * (x > 0 ? x : alpha * exp(x) - alpha); });
-    case Kind::kIsNan: return map([](T x) { return std::isnan(x); });
-    case Kind::kIsInf: return map([](T x) { return std::isinf(x); });
+    case UnaryKind::kAbs: return map([](T x) { return std::abs(x); });
+    case UnaryKind::kNeg: return map([](T x) { return -x; });
+    case UnaryKind::kSign: return map([](T x) { return sign(x); });
+    case UnaryKind::kExp: return map([](T x) { return exp(x); });
+    case UnaryKind::kLog: return map([](T x) { return log(x); });
+    case UnaryKind::kSqrt: return map([](T x) { return std::sqrt(x); });
+    case UnaryKind::kReciprocal: return map([](T x) { return 1 / x; });
+    case UnaryKind::kErf: return map([](T x) { return erf(x); });
+    case UnaryKind::kSigmoid: return map([](T x) { return sigmoid(x); });
+    case UnaryKind::kTanh: return map([](T x) { return tanh(x); });
+    case UnaryKind::kGelu: return map([](T x) { return kHalf * x * (1 + erf(x * kInverseRoot2)); });
+    case UnaryKind::kGeluTanh: return map([](T x) { return kHalf * x * (1 + tanh(kRoot2OverPi * (x + kCubic * x * x * x))); });
+    case UnaryKind::kHardSwish: return map([](T x) { return x * unit_clamp(x * (T{1} / 6) + kHalf); });
+    case UnaryKind::kSoftplus: return map([](T x) { return softplus(x); });
+    case UnaryKind::kSoftsign: return map([](T x) { return x / (1 + std::abs(x)); });
+    case UnaryKind::kMish: return map([](T x) { return x * tanh(softplus(x)); });
+    case UnaryKind::kLeakyRelu: return map([=](T x) { return x < 0 ? alpha * x : x; });
+    case UnaryKind::kElu: return map([=](T x) { return x < 0 ? alpha * (exp(x) - 1) : x; });
+    case UnaryKind::kCelu: return map([=](T x) { return std::max(x, T{0}) + std::min(alpha * (exp(x / alpha) - 1), T{0}); });
+    case UnaryKind::kThresholdedRelu: return map([=](T x) { return x > alpha ? x : T{0}; });
+    case UnaryKind::kHardSigmoid: return map([=](T x) { return unit_clamp(alpha * x + beta); });
+    case UnaryKind::kSelu: return map([=](T x) { return beta * (x > 0 ? x : alpha * exp(x) - alpha); });
+    case UnaryKind::kIsNan: return map([](T x) { return std::isnan(x); });
+    case UnaryKind::kIsInf: return map([](T x) { return std::isinf(x); });
     default: return map([function = rare_function(op.kind)](T x) { return static_cast<T>(function(x)); });
   }
   // clang-format on
 }
 
 template <class T>
-T on_integer(Kind kind, T x) {
-  if (kind == Kind::kNot) return x == 0 ? 1 : 0;
-  if (kind == Kind::kNeg) return subtract(T{0}, x);
-  return kind == Kind::kAbs ? magnitude(x) : sign(x);
+T on_integer(UnaryKind kind, T x) {
+  if (kind == UnaryKind::kNot) return x == 0 ? 1 : 0;
+  if (kind == UnaryKind::kNeg) return subtract(T{0}, x);
+  return kind == UnaryKind::kAbs ? magnitude(x) : sign(x);
 }
 
 void unary(const ops::Unary& op, const Call& call) {

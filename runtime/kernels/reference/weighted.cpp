@@ -58,7 +58,7 @@ void on_plain_integers(const Op& op, const Call& call) {
   store_sums<uint64_t>(op, call);
 }
 
-void compute(const Op& op, const Call& call) {
+void compute_weighted(const Op& op, const Call& call) {
   const DataType dtype = call.output().type->dtype;
   if (is_integer(dtype)) {
     on_plain_integers(op, call);
@@ -94,7 +94,7 @@ bool compute_on_integers(const Op& op, const Call& call) {
 
 template <class Product>
 void add_product(Kernels& kernels) {
-  kernels.plain.add<Product>([](const Product& op, const Call& call) { compute(op, call); });
+  kernels.plain.add<Product>([](const Product& op, const Call& call) { compute_weighted(op, call); });
   kernels.integer.add<Product>([](const Product& op, const Call& call) { return compute_on_integers(op, call); });
 }
 
