@@ -1,1 +1,1 @@
-npuc_module(interpreter TOGETHER PUBLIC npuc_ir PRIVATE npuc_kernels npuc_target Threads::Threads)
+npuc_module(interpreter PUBLIC npuc_ir PRIVATE npuc_kernels npuc_target Threads::Threads)

@@ -15,7 +15,7 @@ struct SessionOptions {
   /// Threads within one run. 0 takes one for each CPU that the process may use.
   int threads = 0;
 
-  /// "auto" for the fastest that this CPU runs; or "reference", "portable", "avx2", "avx512", "avx512vnni".
+  /// "auto" for the fastest that this CPU runs; "reference"; or an instruction set such as "avx2".
   std::string kernels = "auto";
 
   Precision precision = Precision::kFp32;
