@@ -10,7 +10,7 @@ namespace npuc::cli {
 namespace {
 
 // Zero, or nothing, leaves the default to Python.
-struct Arguments {
+struct DecoderRequest {
   std::string model;
   std::vector<std::string> samples;
   std::vector<std::string> held_out;
@@ -29,7 +29,7 @@ struct Arguments {
   bool json = false;
 };
 
-int run(const Arguments& arguments) {
+int run_decoder(const DecoderRequest& arguments) {
   arguments.device.require_consistent();
   nlohmann::json options = {{"strict", arguments.strict}, {"estimate", !arguments.skips_estimate}};
   add_keywords(options, arguments.quantize);
@@ -66,13 +66,13 @@ void add_output_options(Command& command, DeviceArguments& device) {
 }  // namespace
 
 Command decoder_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DecoderRequest>();
   Command command{
       .name = "decoder",
       .summary = "Turn a Hugging Face language model or Whisper into device files with a KV cache.",
       .examples = {"npuc decoder HuggingFaceTB/SmolLM2-135M-Instruct --calibration texts/ --target SM8650 -o lm",
                    "npuc decoder openai/whisper-tiny --calibration clips/ --prompt speech.wav"},
-      .run = [arguments] { return run(*arguments); }};
+      .run = [arguments] { return run_decoder(*arguments); }};
   QuantizeOptions& quantize = arguments->quantize;
   command.argument("MODEL", arguments->model, "A name on the Hugging Face hub, or a folder.");
   command
