@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: scripts/test_extras.sh torch [PYTEST ARGUMENT...]
-# Runs the tests and the docs' examples that need the Python package's torch extra, which is too large for CI.
+# Runs the tests and the docs' examples that need the Python package's torch extra, with ExecuTorch.
 # Installs it into NPUC_EXTRA_VENV (default build/torch-venv).
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
