@@ -40,7 +40,7 @@ struct Dequantized {
   std::string json;
 };
 
-// Takes a finished graph. Applying the JSON to the float graph gives it back.
+// Splits a finished graph into a float graph and AIMET's JSON. Applying the JSON to the float graph restores it.
 Dequantized split_off_encodings(const Graph& graph, const std::string& version);
 
 }  // namespace npuc::calibrate

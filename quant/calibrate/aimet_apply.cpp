@@ -30,7 +30,7 @@ ValuesByName values_by_name(const Graph& graph) {
   return result;
 }
 
-// Of the op that reads the weight, perhaps through a Transpose.
+// The weight's output and input channel axes, as the op that reads it sees them, perhaps through a Transpose.
 ops::WeightAxes axes_of(const Graph& graph, ValueId weight) {
   const int64_t rank = graph.type(weight).rank();
   Ints permutation = identity_permutation(rank);

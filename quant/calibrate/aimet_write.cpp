@@ -46,7 +46,8 @@ class FloatCopy {
   }
 
  private:
-  // A camera frame, whose Cast and scale became its encoding. Reading the float graph finds that again.
+  // Restores the Cast and Mul that became an input's encoding, as for a camera frame. Reading the float graph folds
+  // them again.
   void decode_input(const Port& port) {
     ValueId& copy = *copies_[index_of(port.value)];
     const ValueId scale = copy_.add_constant(Tensor::of({}, graph_.encoding(port.value)->scale), port.name + "/scale");

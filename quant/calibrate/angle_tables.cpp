@@ -22,7 +22,7 @@ using Binary = ops::Binary::Kind;
 using Unary = ops::Unary::Kind;
 
 constexpr int32_t kBase = 256;
-constexpr int32_t kDigits = 3;  // As many as float32 had.
+constexpr int32_t kDigits = 3;  // 24 bits, the precision of float32.
 constexpr int32_t kRowsPerDigit = 2 * kBase - 1;
 constexpr int64_t kMostFrequencies = 512;
 

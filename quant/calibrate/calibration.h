@@ -41,7 +41,8 @@ class Calibration {
 
   Encoding encoding(size_t group, int bits);
 
-  // From the samples, even where HTP fixes the range of what the op writes. A Convert after the op is free of that.
+  // The encoding from the samples, even where HTP fixes the op's output range. That rule does not bind a Convert after
+  // the op.
   Encoding calibrated_encoding(size_t group, int bits);
 
   // Calls for different products may run at once.

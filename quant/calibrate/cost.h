@@ -6,7 +6,7 @@
 namespace npuc::calibrate {
 
 double cost_of(const Graph& graph, const Node& node, const Scheme& scheme);
-// Of taking a tensor from one rung to another.
+// The cost of converting a tensor from one precision to another.
 double conversion_cost(int64_t elements, Rung from, Rung to);
 
 // The layers that are better on the CPU than in a small NPU partition between layers that the plan puts there.

@@ -17,7 +17,7 @@ Tensor encoded(const Tensor& constant, const Encoding& encoding) {
   return Tensor::from_floats(constant.type.encoded_as(encoding), constant.to_floats());
 }
 
-// An exponent or a threshold must not move at all, and most such constants need not.
+// Encodes the constant exactly where possible, since an exponent or a threshold must not change at all.
 Tensor on_its_own_range(const Tensor& constant, int bits, bool symmetric) {
   const Encoding encoding = encoding_for(range_of(constant), bits, symmetric);
   const std::optional<Tensor> exact = symmetric ? std::nullopt : quant::encoded_exactly(constant, encoding.dtype);
@@ -26,7 +26,8 @@ Tensor on_its_own_range(const Tensor& constant, int bits, bool symmetric) {
 
 bool is_norm(const Op& op) { return op.is<ops::BatchNorm>() || op.is<ops::GroupNorm>() || op.is<ops::LayerNorm>(); }
 
-// The bias is int32 at the input's scale times this one's, so this one must be coarse enough for it.
+// Encodes a norm's scale with a step coarse enough for the bias to fit int32. The bias's step is the input's step times
+// this step.
 Tensor norm_scale(const Graph& graph, const Node& node, int bits, const Target& target) {
   const auto* layer_norm = node.op.get_if<ops::LayerNorm>();
   const bool symmetric =

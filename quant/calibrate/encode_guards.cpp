@@ -1,4 +1,5 @@
-// x / Max(d, 1e-12) is 0 where x and d are, but once 1e-12 has rounded to zero it is 0 / 0.
+// Raises an epsilon that guards a division to one step. Otherwise the 1e-12 in x / Max(d, 1e-12) rounds to zero, and x
+// = d = 0 gives 0 / 0 instead of 0.
 #include <algorithm>
 
 #include "core/ir/ops/conversion.h"

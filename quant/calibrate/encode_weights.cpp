@@ -18,7 +18,7 @@ struct Job {
   const RoundedWeight* result = nullptr;
 };
 
-// The scheme's, as far as HTP has it for this op.
+// The scheme's weight format, or the nearest that HTP supports for this op.
 WeightFormat format_for(const Product& product, const Scheme& scheme, int64_t block_size) {
   const Shape& shape = product.weight().type.shape;
   if (shape.size() == 5) return {8};

@@ -20,7 +20,7 @@ class Copier {
   void copy_input(const Port& port) { note(port.value, to_.add_input(port.name, from_.type(port.value))); }
   void copy_output(const Port& port) { to_.add_output(port.name, copy_of(port.value)); }
 
-  // Those that read nothing but constants and the inputs that were copied.
+  // Copies the nodes that depend only on constants and on the inputs that were copied.
   void copy_nodes() {
     const auto is_known = [&](ValueId value) { return copies_[index_of(value)] || from_.constant(value) != nullptr; };
     for (const NodeId id : from_.sorted_nodes()) {
@@ -125,7 +125,7 @@ std::vector<ValueId> find_twins(const Graph& joined, std::span<const int64_t> sa
   for (size_t port = 0; port < joined.inputs().size(); ++port)
     twins[index_of(joined.inputs()[port].value)] = joined.inputs()[port - port % count + order[0]].value;
 
-  // A node's part is its layer, its op, and how many such came before it.
+  // Nodes match across entries by layer, op, and the number of earlier nodes with that layer and op.
   std::map<std::tuple<std::string, std::string_view, int>, const Node*> by_part;
   const std::vector<std::vector<const Node*>> nodes = nodes_by_entry(joined, count);
   for (const size_t entry : order) {

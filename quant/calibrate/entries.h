@@ -14,8 +14,8 @@ namespace npuc::calibrate {
 Graph join_entries(std::vector<Graph> graphs);
 Graph entry_of(const Graph& joined, size_t entry, size_t count);
 
-// For each value, the one that plays its part in the first entry that has samples and has such a value; or itself.
-// Fails if an entry without samples has a float tensor that none with samples has.
+// Maps each value to its twin: the matching value in the first entry that has samples and has such a value, or else
+// itself. Fails if an entry without samples has a float tensor that no entry with samples has.
 std::vector<ValueId> find_twins(const Graph& joined, std::span<const int64_t> samples_by_entry);
 
 }  // namespace npuc::calibrate

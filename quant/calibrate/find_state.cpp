@@ -11,7 +11,7 @@
 namespace npuc::calibrate {
 namespace {
 
-// By value.
+// For each value, whether it depends on `input`.
 std::vector<bool> computed_from(const Graph& graph, ValueId input) {
   std::vector<bool> reached(graph.value_count());
   for (std::vector<ValueId> pending = {input}; !pending.empty();) {
@@ -62,7 +62,7 @@ std::set<size_t> outputs_that_could_feed(const std::vector<Graph>& graphs, size_
 std::vector<StatePair> find_state(const std::vector<Graph>& graphs, const std::vector<StatePorts>& known,
                                   const std::vector<bool>& is_zero, Report& report) {
   const Graph& graph = graphs[0];
-  if (std::ranges::count(is_zero, false) == 0) return {};  // Then it is the data that is empty.
+  if (std::ranges::count(is_zero, false) == 0) return {};  // All inputs are zero: empty data, not state.
   std::map<size_t, std::set<size_t>> candidates;
   for (size_t input = 0; input < is_zero.size(); ++input) {
     if (is_zero[input]) candidates[input] = outputs_that_could_feed(graphs, input);
@@ -73,7 +73,8 @@ std::vector<StatePair> find_state(const std::vector<Graph>& graphs, const std::v
   };
   for (const StatePorts& ports : known) settle(ports);
 
-  // Each pair that is certain takes its output from the others: the last layer's cache settles the one before it.
+  // Pairs by elimination: a certain pair's output is no candidate for other inputs. So pairing the last layer's KV
+  // cache settles the layer before it.
   std::vector<StatePair> found;
   const auto is_certain = [&](const auto& candidate) {
     const auto is_alike = [&](const auto& other) { return other.second == candidate.second; };

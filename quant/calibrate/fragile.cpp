@@ -57,7 +57,7 @@ double mean_over(const ValueStatistics& known, const Function& function) {
   return sum / static_cast<double>(std::max<int64_t>(known.count, 1));
 }
 
-// Of those other than zero.
+// Zeros are left out.
 double median_magnitude(const ValueStatistics& known) {
   int64_t left = 0;
   for (const auto& [exponent, count] : known.octaves) left += count;
@@ -90,7 +90,7 @@ double noise_through(Fragility fragility, const Graph& graph, const Node& node, 
       return mean_over(known, [&](double x) { return squared(error(x)); }) /
              mean_over(known, [](double x) { return squared(std::log(x)); });
     }
-    case Fragility::kDivisor: {  // Only an epsilon is this small, and what it divides is zero too.
+    case Fragility::kDivisor: {  // A tiny least divisor is an epsilon over a zero numerator: no error.
       constexpr double kLargestEpsilon = 2e-6;
       const auto is_epsilon = [&](double x) { return x == least && x < kLargestEpsilon; };
       return mean_over(known, [&](double x) { return is_epsilon(x) ? 0 : squared(rounding.error(x) / x); });
@@ -142,7 +142,8 @@ class Widener {
     for (const ValueId input : node.inputs) {
       if (is_state(input)) visit_reader_of_state(node, input);
     }
-    // In float it costs nothing: the input is then quantized for each part, and sliced afterwards.
+    // A small slice of an input gets fp16, which costs nothing: the input is then quantized for each part, and sliced
+    // afterwards.
     if (takes_part_of_an_input(graph_, node) && groups_.index_for(node.input()) && !groups_.passes_on(node, 0)) {
       const double db = db_within(node.output(), node.input(), bits);
       if (db < least_db()) widen({&node}, kFp16, "a small part of an input", db);
@@ -175,7 +176,8 @@ class Widener {
     });
   }
 
-  // Inside the model a small part may matter little, so there it has to be all but lost.
+  // Widens a Concat whose range is too coarse for one of its inputs. The SQNR threshold is lower inside the model than
+  // at an output, since a small part may matter little there.
   void visit_parts(const Node& concat) {
     const int bits = plan_.scheme.activation_bits;
     std::vector<const Node*> joins;
@@ -212,8 +214,8 @@ class Widener {
     return leads_out;
   }
 
-  // An accumulator, such as an LSTM's cell, keeps each rounding error for many steps. And a few cells that count far
-  // up take the range from the rest.
+  // Widens the ops that update accumulating state, such as an LSTM's cell. Such state keeps each rounding error for
+  // many steps, and a few large cells make the encoding too coarse for the rest.
   void visit_reader_of_state(const Node& reader, ValueId state) {
     constexpr size_t kMostOps = 4;
     std::vector<const Node*> way;
@@ -247,7 +249,8 @@ class Widener {
       widen(leading_up_to(node, operand, fragility), takes_fp16 ? kFp16 : wide_, describe(fragility), planned);
   }
 
-  // The op, and back from it: to the squares that an energy is the sum of, or along the arithmetic of a position.
+  // The op and the nodes that compute its operand: back to the squares in a sum of squares, or along the arithmetic of
+  // a position.
   std::vector<const Node*> leading_up_to(const Node& last, ValueId operand, Fragility fragility) const {
     const bool is_energy =
         fragility == Fragility::kRoot || fragility == Fragility::kLog || fragility == Fragility::kDivisor;
@@ -270,7 +273,7 @@ class Widener {
     return nodes;
   }
 
-  // As a bank of mel filters does.
+  // Whether the node has a float weight with no negative element, as a bank of mel filters does.
   bool sums_energies(const Node& node) const {
     return has_float_weight(graph_, node) && range_of(*graph_.constant(node.input(1))).below == 0;
   }
@@ -317,7 +320,7 @@ std::optional<Fragility> fragility_of(const Graph& graph, const Node& node, size
     const float power = exponent != nullptr && exponent->type.elements() == 1 ? exponent->to_floats()[0] : 1;
     if (power < 1) return power < 0 ? kDivisor : kRoot;
   } else if (const auto* cast = node.op.get_if<ops::Cast>()) {
-    if (is_integer(cast->to) && size_of(cast->to) >= 4) return kIndex;  // Narrower ones are pixels and samples.
+    if (is_integer(cast->to) && size_of(cast->to) >= 4) return kIndex;  // Narrower types hold pixels or audio.
   } else if (node.op.is<ops::GridSample>() && slot == 1) {
     return kGrid;
   }

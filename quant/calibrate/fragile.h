@@ -9,12 +9,12 @@
 // Arithmetic that integers ruin, found from the graph and the statistics.
 namespace npuc::calibrate {
 
-// Why an op needs more of an operand than that its largest values be right.
+// Why an op needs precision in more than its operand's largest values.
 enum class Fragility : uint8_t { kRoot, kLog, kDivisor, kAngle, kGrid, kIndex };
 
 std::optional<Fragility> fragility_of(const Graph& graph, const Node& node, size_t slot);
 
-// The wider schemes that such layers need. Those that the plan has a choice for are left alone.
+// Wider schemes for the layers with fragile arithmetic. Layers that the plan has a choice for are left alone.
 Choices widen_fragile_layers(Calibration& calibration, const Plan& plan, Report& report);
 
 // Probabilities that are all small fit 8 bits of their own range, so the product after a widened Softmax can stay

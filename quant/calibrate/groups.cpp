@@ -30,7 +30,7 @@ bool picks_from(const Node& node, size_t slot) {
   return (node.op.selects_values() || node.op.is<ops::TopK>()) && slot < quant::selected_inputs(node);
 }
 
-// Where(IsNaN(p), 0, p), which goes once p is quantized.
+// Matches Where(IsNaN(p), 0, p), which is removed once p is quantized.
 bool is_nan_guard(const Graph& graph, const Node& node) {
   const Node* test = node.op.is<ops::Select>() ? graph.producer_if<ops::Unary>(node.input(0)) : nullptr;
   return test != nullptr && test->op.get<ops::Unary>().kind == ops::Unary::Kind::kIsNan &&

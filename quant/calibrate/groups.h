@@ -11,10 +11,10 @@ namespace npuc::calibrate {
 struct Group {
   std::vector<ValueId> values;
 
-  // Those that are computed with, or are outputs. The rest are only selected from, so they may saturate.
+  // The values that an op computes with, or that are outputs. The rest are only selected from, so they may saturate.
   std::vector<ValueId> exits;
 
-  // Constants that the group's values are picked from. No sample need have reached their extremes.
+  // Constants that the group's values are picked from, such as embedding tables. The samples may miss their extremes.
   std::vector<ValueId> tables;
 
   std::optional<NodeId> fixed_by;  // An op whose output encoding HTP forces.

@@ -31,7 +31,7 @@ struct Fraction {
   ValueId numerator;
   int64_t denominator = 1;
 
-  // Otherwise float32 has rounded it, and only a constant may still be added before it is made whole.
+  // If false, float32 has rounded the value, and only a constant may still be added before it is rounded to an integer.
   bool is_exact_in_float() const { return kMostGrowth % denominator == 0; }
 };
 
@@ -50,7 +50,7 @@ class Translator {
                                                : std::nullopt;
   }
 
-  // Both over one denominator.
+  // Brings both fractions to a common denominator. False if that would be too large.
   bool align(Fraction& a, Fraction& b) {
     const int64_t common = std::lcm(a.denominator, b.denominator);
     if (a.denominator != b.denominator && common > kMostGrowth && a.denominator > 1 && b.denominator > 1) return false;
@@ -58,7 +58,7 @@ class Translator {
     return true;
   }
 
-  // Int32 division truncates.
+  // Int32 division truncates toward zero, so Floor and Ceil need a correction by one.
   ValueId rounded(const Fraction& x, std::optional<Unary> direction) {
     if (x.denominator == 1) return x.numerator;
     const ValueId truncated = binary(Binary::kDiv, x.numerator, number(x.denominator));

@@ -41,7 +41,7 @@ int64_t bytes_of_ports(const Graph& graph) {
   return bytes;
 }
 
-// The ends of evenly spread periods, since that is where the held-out samples are.
+// Keeps the last samples of evenly spread Samples::Rhythm periods, since the held-out samples are there.
 bool is_kept(int64_t index, const Samples& samples, int64_t most) {
   if (samples.count() <= most) return true;
   const auto [period, run] = samples.rhythm();
@@ -150,7 +150,8 @@ void Judge::focus_on(const Score& score) {
       probed += score.by_sample[i];
     }
   }
-  // The probed samples are taken to keep the share of the noise that they had, or at least a tenth of their due.
+  // Scales the probed samples' noise up to all samples, by the share that they had in this score. That share counts as
+  // at least a tenth of their share by number.
   const double most_scale = 10.0 * static_cast<double>(kept_.size()) / static_cast<double>(probed_.size());
   probe_scale_ = ratio(overall, probed);
   for (double& scale : probe_scale_) scale = std::clamp(scale, 1.0, most_scale);

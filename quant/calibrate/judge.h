@@ -25,9 +25,9 @@ struct Score {
   std::optional<Figure> held_out;
   std::vector<Noise> by_sample;  // They add up to the overall noise.
 
-  double precaution_db = 0;  // Of the worst such part.
+  double precaution_db = 0;  // The worst SQNR among the parts for which OutputParts::is_precaution() holds.
 
-  // A few held-out samples can miss a fault by luck, so a plan must do well on all of them too.
+  // The worse of the held-out and overall figures, since a few held-out samples can miss a fault by luck.
   const Figure& worst() const { return held_out && held_out->sqnr_db < overall.sqnr_db ? *held_out : overall; }
   double deciding_db() const { return std::min(worst().sqnr_db, precaution_db); }
 };

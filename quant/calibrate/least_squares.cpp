@@ -13,10 +13,11 @@ namespace {
 using Matrix = Eigen::MatrixXf;
 using Eigen::Index;
 
-// The share of the mean variance that every input is taken to have at least.
+// GPTQ's damping: this share of the mean variance is added to the Hessian's diagonal.
 constexpr double kDamping = 0.01;
 
-// With few rows most correlations are chance, and are discounted by this much for each input per row.
+// The Hessian's diagonal grows by the share kShrinkage * inputs / rows, since with few rows most correlations are
+// chance.
 constexpr double kShrinkage = 0.25;
 
 // Entry (i, j) is how much of column i's error goes into column j, for i > j, with the columns in this order.
@@ -75,7 +76,8 @@ std::vector<float> round_with_feedback(const RoundingProblem& problem, const Mom
   const auto size = static_cast<Index>(inputs.mean.size());
   const Index outputs = problem.outputs;
 
-  // Rounding runs from the last column to the first, so the inputs that vary most have the most columns after them.
+  // GPTQ's activation order: the inputs that vary most are rounded first, so the most columns remain to make up for
+  // their errors. Rounding runs from the last column to the first.
   std::vector<Index> order(size);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),

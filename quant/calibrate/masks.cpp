@@ -47,7 +47,8 @@ bool flattens(const Op& op) {
   return op.is<ops::Softmax>() && !op.get<ops::Softmax>().log;
 }
 
-// Nothing if the values also go somewhere else.
+// The saturating ops (Softmax, Sigmoid, Tanh, HardSigmoid) that these uses reach. Empty if the values also go
+// elsewhere.
 std::set<NodeId> flatteners_reached(const Graph& graph, std::vector<Use> pending) {
   std::set<NodeId> flatteners;
   std::set<NodeId> seen;

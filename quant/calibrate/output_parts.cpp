@@ -21,7 +21,7 @@ constexpr size_t kMostPartsOfAnOutput = 16;
 
 bool holds_floats(const Graph& graph, ValueId value) { return is_float(graph.type(value).real().dtype); }
 
-// The nearest one, or the value itself if there is none.
+// The nearest computed float tensor that the value comes from, or the value itself if there is none.
 ValueId float_behind(const Graph& graph, ValueId value) {
   constexpr size_t kMostVisited = 32;
   std::vector<ValueId> values = {value};
@@ -120,8 +120,8 @@ Graph OutputParts::with_judged_outputs(Graph joined) const {
   return joined;
 }
 
-// Were the two best scores tied, an error e between them would move both their probabilities by e / 4. And of what n
-// rows have not shown, up to 3 in n may still come.
+// If the two best scores were tied, an error e between them would move both probabilities by e / 4. Ties are taken to
+// occur in 3 of n rows: the "rule of three" bound for an event that n rows did not show.
 void OutputParts::add_close_calls(const Judged& judged, const Tensor& expected, const Tensor* actual,
                                   std::vector<double>& sums) const {
   const Rows rows(expected.type.shape, judged.axis);

@@ -18,8 +18,9 @@ class OutputParts {
 
   size_t size() const { return outputs_.size(); }
   const std::string& output_of(size_t part) const { return outputs_[part]; }
-  // A confident Softmax hides the errors of its scores, and a few samples may all be confident. This part is the noise
-  // that the close calls which they missed would add. It steers the search, and is no measured figure.
+  // Whether the part estimates the noise that near ties in a final Softmax would add. A confident Softmax hides the
+  // errors of its scores, and a few samples may all be confident. The estimate steers the search, and is not a measured
+  // figure.
   bool is_precaution(size_t part) const { return precautions_.contains(part); }
 
   // The graph must have the ids of the one that the parts were found in.

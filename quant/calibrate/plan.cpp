@@ -24,7 +24,7 @@ int given_bits(const Graph& graph, const Node& node) {
   return bits;
 }
 
-// A move between two nodes on the CPU stays there too, or the NPU would round its values to fp16.
+// An op that only passes values on between two CPU nodes stays on the CPU, or the NPU would round them to fp16.
 void keep_moves_on_the_cpu(const Graph& graph, const Groups& groups, const std::vector<NodeId>& order, Widths& widths) {
   std::vector<bool> comes_from_the_cpu(graph.node_count());
   for (const NodeId id : order) {

@@ -24,7 +24,7 @@ struct Plan {
   Scheme scheme;
   Choices layers;
 
-  // With these in the place of its own.
+  // A copy of the plan, in which `choices` override its own.
   Plan with(const Choices& choices) const;
 };
 

@@ -22,7 +22,7 @@ struct Preparation {
 // Per-channel scales need a ConvTranspose of one group.
 RewriteResult ungroup_quantized_deconv(const Graph& graph, const Node& node, const Preparation& preparation);
 
-// So that bias correction has something to correct.
+// Adds a zero bias, so that bias correction has a tensor to adjust.
 RewriteResult add_zero_bias(const Graph& graph, const Node& node, const Preparation& preparation);
 
 // Each of these is in a file of its own, which opens with what it does.

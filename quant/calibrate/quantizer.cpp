@@ -33,7 +33,7 @@ void require_float(const Graph& graph) {
   }
 }
 
-// Gives the choices of the encodings, and after them the user's.
+// Prepares each graph for calibration. Returns the layer choices that the given encodings imply, then the user's.
 std::vector<LayerChoice> prepare(std::vector<Graph>& graphs, const Samples& samples, const QuantizerOptions& options,
                                  Stages& stages, Report& report) {
   check_choices(graphs, options.layers);
@@ -53,7 +53,7 @@ std::vector<LayerChoice> prepare(std::vector<Graph>& graphs, const Samples& samp
   return choices;
 }
 
-// A comparison with infinity, say. No range holds that, and fp16 does.
+// Chooses fp16 for elementwise ops with an infinite constant, as in a comparison. No integer encoding holds infinity.
 Choices layers_with_infinite_constants(const Calibration& calibration) {
   const Graph& graph = calibration.graph();
   const auto is_infinite = [&](ValueId value) {
@@ -70,7 +70,7 @@ Choices layers_with_infinite_constants(const Calibration& calibration) {
   return choices;
 }
 
-// HTP has a few ops only in fp16. That beats the CPU.
+// Chooses fp16 for layers that fall back to the CPU only when quantized. HTP has a few ops only in fp16.
 Choices layers_for_fp16(const Calibration& calibration, const Names& on_the_cpu, size_t entries, const Stages& stages) {
   Names in_float_too;
   for (size_t entry = 0; entry < entries && !on_the_cpu.empty(); ++entry) {
@@ -152,7 +152,7 @@ Names finish(Calibration& calibration, const Plan& plan, size_t entries, Stages&
   for (Graph& entry : entries_to_finish(encode(calibration, plan), entries, calibration.options())) {
     Report repairs;
     result.graphs.push_back(stages.finish(std::move(entry), repairs));
-    // Only a change to the user's encodings is news.
+    // Repairs are reported only when the user gave the encodings.
     for (Remark& remark : repairs) {
       if (remark.kind == Kind::kRepair && calibration.options().has_given_encodings)
         report.push_back(std::move(remark));
@@ -176,7 +176,7 @@ Quantized quantize_graphs(std::vector<Graph> graphs, const Samples& samples, con
     plan.layers.merge(layers_with_infinite_constants(calibration));
     const Choices widened = widen_fragile_layers(calibration, plan, report);
     plan.layers.insert(widened.begin(), widened.end());
-    // A search weighs those products' widths for itself.
+    // With a goal, the search chooses the width of a MatMul after a Softmax.
     if (!options.goal) plan.layers.merge(narrow_products_after_softmax(calibration, plan, widened));
   }
   Trials trials(calibration, samples, stages, options.on_trial ? options.on_trial : [] {});

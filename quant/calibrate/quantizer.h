@@ -23,9 +23,9 @@ struct QuantizerOptions : CalibrationOptions {
 
 struct Quantized {
   std::vector<Graph> graphs;  // Channels first, and ready to be written.
-  int64_t samples = 0;        // That calibrated.
+  int64_t samples = 0;        // How many were used for calibration.
   std::optional<Score> score;
-  std::vector<LayerChoice> widened;  // For the goal.
+  std::vector<LayerChoice> widened;  // The layers that the search widened to reach the goal.
 };
 
 // Takes a float model as imported, with a graph for each shape. There need be no samples if the encodings cover every

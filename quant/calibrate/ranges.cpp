@@ -16,8 +16,9 @@ namespace {
 
 constexpr int kPointsPastThePeak = 256;
 
-// One new sample in n + 1 passes the peak of the n that were seen. It is modelled as a louder copy of them, by an
-// exponentially distributed number of spreads. So 16 bits, which have steps to spare, get room for it.
+// Headroom for new data: one new sample in n + 1 exceeds the peak of the n that were seen. It is modelled as a scaled
+// copy of them, whose peak is higher by an exponentially distributed multiple of Peaks::spread(). 16-bit ranges have
+// steps to spare, so they grow to cover it.
 struct Excess {
   double spreads;
   double probability;
@@ -34,7 +35,8 @@ ops::Bounds known_bounds(const Graph& graph, ValueId value) {
   return has_fixed_output(*node) ? ops::Bounds{-1, 1} : ops::Bounds{};
 }
 
-// The largest values decide what these give, so they are never clipped.
+// Whether the value is an output, or feeds a Softmax, ArgMax, ArgMin or TopK. Its peaks decide the result, so they are
+// never clipped.
 bool is_ranked(const Graph& graph, ValueId value) {
   const std::span<const Use> uses = graph.uses(value);
   return graph.is_output(value) || std::any_of(uses.begin(), uses.end(), [&](Use use) {
@@ -43,7 +45,7 @@ bool is_ranked(const Graph& graph, ValueId value) {
          });
 }
 
-// Past this depth, all the scores of a row together are less than half a step of the Softmax that reads them.
+// How far below zero a Softmax's input matters. All lower scores of a row together give less than half an output step.
 float depth_that_matters(const Graph& graph, const Statistics& statistics, ValueId value, int bits) {
   const Node* reader = graph.sole_reader(value);
   const auto* softmax = reader != nullptr ? reader->op.get_if<ops::Softmax>() : nullptr;
@@ -62,12 +64,12 @@ float flat_beyond(const Graph& graph, ValueId value, int bits) {
   const auto steps = static_cast<float>(std::exp2(bits));
   if (unary != nullptr && unary->kind == kSigmoid) return std::log(4 * steps);
   if (unary != nullptr && unary->kind == kTanh) return std::log(4 * steps) / 2;
-  // It nears its limit only as 1 / x, so here clipping costs as much as one step of the input.
+  // Atan nears its limit only as 1 / x. At this magnitude, clipping costs as much as one step of the input.
   if (unary != nullptr && unary->kind == kAtan) return std::sqrt(steps / 2);
   return ops::Bounds::kInfinity;
 }
 
-// No sample need have picked the extreme rows of a table, or those whose sum is extreme.
+// The range that a sum of a few rows gathered from a table can reach. The samples may miss the extreme rows or sums.
 Range range_of_summed_rows(const Graph& graph, ValueId value) {
   constexpr int64_t kMostRows = 4;
   const Node* sum = graph.producer_if<ops::Reduce>(behind_views(graph, value));
@@ -79,7 +81,7 @@ Range range_of_summed_rows(const Graph& graph, ValueId value) {
   return {row.below * static_cast<float>(rows), row.above * static_cast<float>(rows)};
 }
 
-// One exit's values on one side of zero, as magnitudes.
+// The magnitudes of one tensor of Group::exits, on one side of zero.
 struct Population {
   ValueId value;
   const Side* side;

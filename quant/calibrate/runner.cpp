@@ -36,7 +36,7 @@ ValuesByOrigin add_origins_to_watch(Graph& graph) {
   return watched;
 }
 
-// By lowered value.
+// For each lowered value, the original values that it holds and the original nodes whose first input it is.
 std::vector<Meaning> find_meanings(const Graph& graph, const Graph& lowered, const ValuesByOrigin& watched,
                                    std::vector<bool>& found) {
   std::vector<Meaning> meanings(lowered.value_count());
@@ -67,7 +67,7 @@ SessionOptions session_options(const Samples& samples, Precision precision) {
   return options;
 }
 
-// Packed, all the weights of a large model would double its memory.
+// Limits the memory for packed weights, since packing all of a large model's would double its memory.
 int64_t most_packed_bytes(const Graph& graph, int64_t max_memory) {
   constexpr int64_t kLeastBudget = int64_t{384} << 20;
   int64_t weights = 0;

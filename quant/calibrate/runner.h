@@ -16,7 +16,7 @@ namespace npuc::calibrate {
 using validation::is_view;
 ValueId behind_views(const Graph& graph, ValueId value);
 
-// Both speak in the ids of the graph that the runner was given. A layout-bound op's tensors come channels last.
+// Both callbacks get the ids of the graph that the runner was given. A layout-bound op's tensors come channels last.
 struct Watcher {
   std::function<void(ValueId, const Tensor&)> on_value;
   std::function<void(NodeId, const Tensor&)> on_first_input;

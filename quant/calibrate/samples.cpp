@@ -11,7 +11,7 @@ namespace npuc::calibrate {
 
 int64_t Samples::count() const { return std::accumulate(by_entry.begin(), by_entry.end(), int64_t{0}); }
 
-// A quarter, or less of a large set.
+// Holds out a quarter of the samples, or a smaller share of a large set.
 Samples::Rhythm Samples::rhythm() const {
   constexpr int64_t kLongestRun = 32;
   const int64_t run = state.empty() ? 1 : std::clamp<int64_t>(count() / 16, 1, kLongestRun);

@@ -18,7 +18,7 @@ struct Samples {
   std::vector<StatePorts> state;
   int threads = 1;
   int64_t max_memory = 0;
-  bool holds_some_out = false;  // Of calibration, to be scored on.
+  bool holds_some_out = false;  // Whether some samples are kept out of calibration, for scoring.
 
   // The last `run` samples of each `period` are held out. A stream's go in runs, since its neighbours are so alike.
   struct Rhythm {

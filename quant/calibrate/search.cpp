@@ -16,7 +16,7 @@ namespace {
 constexpr int kMostLeaps = 4;
 constexpr int kMostBisections = 7;
 constexpr size_t kMostRemovals = 6;
-constexpr double kCostWorthATrial = 0.02;  // Of the whole.
+constexpr double kCostWorthATrial = 0.02;  // A share of the plan's total cost.
 constexpr double kCloseEnoughDb = 1;
 
 class Search {
@@ -29,7 +29,8 @@ class Search {
     for (const Step& step : steps_) costs_.push_back(cost += step.cost);
   }
 
-  // Leaps ahead by as much as each trial falls short, until one is enough or the steps run out.
+  // Tries ever wider plans until one reaches the goal or the steps run out. The further a trial falls short, the more
+  // steps the next one adds.
   void climb(double goal_db) {
     double wanted = std::pow(10, -goal_db / 10);
     for (size_t at = 0, leaps = 0; at + 1 < steps_.size(); ++leaps) {
@@ -45,7 +46,7 @@ class Search {
         ->second;
   }
 
-  // Some trial so far must have reached it.
+  // Bisects for the cheapest plan that reaches `goal_db`. An earlier trial must have reached it.
   Widening cheapest_for(double goal_db) {
     const auto first =
         std::ranges::find_if(tried_, [&](const auto& each) { return each.second.score.deciding_db() >= goal_db; });
@@ -62,7 +63,7 @@ class Search {
   }
 
  private:
-  // For noise that the estimate knows nothing of.
+  // Appends steps that widen all layers at once, to remove noise that the estimate missed.
   void add_steps_for_all_layers() {
     const Calibration& calibration = trials_.calibration();
     const Target& target = calibration.options().target;
@@ -109,7 +110,7 @@ class Search {
     return tried_.at(last).score.deciding_db();
   }
 
-  // A late step that gains much can make earlier ones needless. Tries without the dearest.
+  // Tries dropping the costliest steps, since a late step that gains much can make earlier ones needless.
   Widening without_needless_steps(size_t last, double goal_db) {
     std::vector<size_t> dearest;
     for (size_t step = 1; step < last; ++step) {

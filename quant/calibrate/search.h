@@ -6,7 +6,7 @@ namespace npuc::calibrate {
 
 struct Goal {
   double sqnr_db = 0;
-  // If it is out of reach, the search gives its best plan; or without this, the cheapest that comes close to that.
+  // Decides the result when the goal is out of reach: if true, the best plan; if false, the cheapest close to the best.
   bool is_required = false;
 };
 

@@ -72,7 +72,7 @@ class Prober {
     Noise noise;
   };
 
-  // Into pieces of about equal guessed amplitude, so that a suspect soon stands alone.
+  // Splits into pieces of about equal guessed noise amplitude, so that a layer that looks noisy is isolated early.
   static std::vector<Stretch> split(std::span<const Source> sources, size_t most_ways) {
     std::vector<Stretch> pieces;
     for (size_t ways = std::min(most_ways, sources.size()); ways > 0; --ways) {
@@ -108,7 +108,7 @@ class Prober {
   size_t first_pieces_of_weights_ = 1;
 };
 
-// Under the encoding or, with none, to fp16.
+// Rounds the value to the encoding or, with none, to fp16.
 void round_value(Graph& graph, ValueId value, const std::optional<Encoding>& encoding) {
   const std::vector<Use> uses(graph.uses(value).begin(), graph.uses(value).end());
   const ValueId rounded =

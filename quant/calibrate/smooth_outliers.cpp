@@ -108,7 +108,7 @@ void add(Channel& sum, const Channel& more) {
   sum = {std::max(sum.below, more.below), std::max(sum.above, more.above), sum.power + more.power};
 }
 
-// At the first reader, since the writer's result may be held transposed.
+// Measures each channel at the first reader's input, since the writer's result may be held transposed.
 void measure(const Graph& graph, const Samples& samples, std::map<ValueId, Site>& sites) {
   std::map<NodeId, Site*> by_reader;
   for (auto& [value, site] : sites) by_reader.emplace(site.readers[0], &site);
@@ -141,7 +141,8 @@ void measure(const Graph& graph, const Samples& samples, std::map<ValueId, Site>
   });
 }
 
-// In the readers' results, from rounding the tensor, their weights and a norm's scale. Up to a constant factor.
+// Estimates the noise in the readers' results from rounding the tensor, their weights and a norm's scale, up to a
+// constant factor.
 double noise_with(const Graph& graph, const Site& site, const Factors& factors, const Scheme& scheme) {
   const size_t count = factors.size();
   std::vector<double> gains(count);
@@ -181,7 +182,7 @@ double noise_with(const Graph& graph, const Site& site, const Factors& factors, 
   return squared(step(whole)) * gain + squared(step(scales)) * gain_of_scales + weight_steps * whole.power;
 }
 
-// Nothing if none gain enough.
+// The SmoothQuant factors with the least noise, or nothing if none reduce it by kLeastGain.
 std::optional<Factors> best_factors(const Graph& graph, const Site& site, const Scheme& scheme) {
   std::vector<float> peaks;
   for (const Channel& channel : site.channels) peaks.push_back(std::max(channel.below, channel.above));
@@ -223,7 +224,7 @@ void scale_parameters(Graph& graph, const Site& site, Factors factors) {
 }  // namespace
 
 bool smooth_outliers(Graph& graph, Report& report, const Preparation& preparation) {
-  // Each shape would get factors, and so weights, of its own.
+  // Skipped with several shapes, since each would get its own factors, and so its own weights.
   if (preparation.samples == nullptr || preparation.options->encodings || !preparation.is_only_shape) return false;
   std::map<ValueId, Site> sites = find_sites(graph);
   if (sites.empty()) return false;

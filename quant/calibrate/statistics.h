@@ -41,7 +41,7 @@ struct ValueStatistics {
   bool is_whole = true;     // Every value is an integer, as counts and positions are.
 };
 
-// Their size does not depend on the number of samples.
+// What calibration measured. Its size does not depend on the number of samples.
 struct Statistics {
   int64_t samples = 0;
   std::vector<ValueStatistics> values;  // By id. A view's are those of the value behind it.

@@ -13,12 +13,12 @@ namespace {
 
 constexpr int kMostMultiplier = 16;  // A 4-bit weight times its block's multiplier fits 8 bits.
 
-// Four bits are too few to give one value up for symmetry.
+// The lowest stored weight: -max for symmetry, except at 4 bits, which have too few values to give up -8.
 float least_of(const Encoding& encoding) {
   return static_cast<float>(encoding.bits == 4 ? encoding.min() : -encoding.max());
 }
 
-// Of the scales unit * first to unit * last, the factor of the one with the least squared error.
+// The factor in [first, last] for which the scale unit * factor gives the least squared error.
 int best_factor(std::span<const float> weights, const Encoding& encoding, float unit, int first, int last) {
   const float least = least_of(encoding);
   const auto most = static_cast<float>(encoding.max());
@@ -49,7 +49,7 @@ void shrink_scales(Encoding& encoding, const Tensor& weight, const std::vector<f
   }
 }
 
-// For a weight with one tap.
+// Turns a per-channel encoding into LPBQ blocks. The weight must be a matrix or a 1 x 1 kernel.
 Encoding in_blocks(Encoding encoding, const Tensor& weight, int64_t block_size, const std::vector<float>& least_scale) {
   BlockExpansion expansion{.channel_axis = 0};
   for (size_t channel = 0; channel < least_scale.size(); ++channel) {
@@ -113,7 +113,7 @@ Encoding choose_weight_encoding(const Product& product, const WeightFormat& form
         std::max(encoding.scale[channel] / static_cast<float>(encoding.max()), least_scale[channel]);
   }
   if (product.op().is<ops::ConvTranspose>() && ops::groups_of(product.op()) > 1) {
-    // It was too large to ungroup, and in groups HTP takes only one scale.
+    // HTP allows a grouped ConvTranspose only one scale, and this one was too large to ungroup.
     encoding.scale = {*std::max_element(encoding.scale.begin(), encoding.scale.end())};
     encoding.zero_point = {0};
     encoding.axis.reset();

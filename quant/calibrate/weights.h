@@ -26,7 +26,7 @@ struct RoundedWeight {
   std::map<NodeId, std::vector<double>> mean_errors;
 };
 
-// With error feedback where the product has covariances, and otherwise to the nearest.
+// Rounds with GPTQ where the product has covariances, and otherwise to the nearest.
 RoundedWeight round_weight(const Product& product, const Encoding& encoding, bool corrects_bias);
 
 // For each output channel, the largest magnitude among its weights.

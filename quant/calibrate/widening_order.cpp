@@ -128,7 +128,7 @@ class Estimate {
   }
 
  private:
-  using Rungs = std::array<int, 4>;  // How many of the nodes beside a group are on each.
+  using Rungs = std::array<int, 4>;  // How many of the nodes beside a group are on each Rung.
 
   std::vector<size_t> rounded_by(NodeId id) const {
     const Node& node = graph_.node(id);
@@ -168,7 +168,7 @@ class Estimate {
   }
 
   Noise weight_noise(NodeId id, const Scheme& scheme) const {
-    constexpr int kBitsOfHalf = 13;  // Of a weight that is a few times smaller than its channel's largest.
+    constexpr int kBitsOfHalf = 13;  // fp16's worth in integer bits, for a weight a few times below its channel's peak.
     if (!products_.index_for(id) || scheme.on_cpu) return Noise(noise_.size());
     const LayerId layer = *layers_.layer_of(id);
     const int bits = scheme.is_float() ? kBitsOfHalf : scheme.weight_bits;
@@ -260,7 +260,7 @@ class Orderer {
     if (target.has_fp16 && estimate_.has_weights(layer)) add(kFp16, false);
     if (target.has_fp16) add(kFp16, true);
 
-    // Ordinary rounding to 11 bits stays far below this, so it takes a range that the NPU cannot hold.
+    // Ordinary fp16 rounding (11 bits) stays far below this noise. More means a range that the NPU cannot hold.
     constexpr double kAbnormalNoise = 1e-5;
     double in_16_bits = 0;
     double in_fp16 = target.has_fp16 ? 0 : std::numeric_limits<double>::infinity();
@@ -290,7 +290,8 @@ class Orderer {
       for (const LayerId layer : estimate_.layers_beside(sensitivity_.groups_of[move.layer]))
         choose(choices, layer, move.scheme);
     }
-    // Nothing follows a float layer, so what would have followed it into 16 bits must be told to.
+    // Gives a float layer's neighbours 16 bits explicitly. Readers inherit 16 bits from a 16-bit layer, but not from a
+    // float one.
     std::vector<size_t> written;
     for (const auto& [layer, scheme] : choices) {
       for (const NodeId id : calibration_.layers()[layer].nodes) {

@@ -9,8 +9,8 @@ namespace npuc::calibrate {
 // Layers that widen together.
 struct Step {
   Choices choices;
-  double cost = 0;        // That it adds.
-  double noise_left = 0;  // Of the worst part, with the steps before it.
+  double cost = 0;        // The cost that this step adds.
+  double noise_left = 0;  // The worst output part's estimated noise, after this step and those before it.
 };
 
 // Steps in the order of most noise removed for the cost added, taking the noises to add up. The first has no choices,
