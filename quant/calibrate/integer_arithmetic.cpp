@@ -30,6 +30,7 @@ constexpr int64_t kLargestExactFloat = 1 << 24;
 struct Fraction {
   ValueId numerator;
   int64_t denominator = 1;
+  int64_t largest = 0;  // The largest magnitude of a constant's numerators; 0 for a value that comes at run time.
 
   // If false, float32 has rounded the value, and only a constant may still be added before it is rounded to an integer.
   bool is_exact_in_float() const { return kMostGrowth % denominator == 0; }
@@ -54,6 +55,10 @@ class Translator {
   bool align(Fraction& a, Fraction& b) {
     const int64_t common = std::lcm(a.denominator, b.denominator);
     if (a.denominator != b.denominator && common > kMostGrowth && a.denominator > 1 && b.denominator > 1) return false;
+    const auto overflows = [&](const Fraction& x) {
+      return x.largest * (common / x.denominator) > kLargestExactFloat * kMostGrowth;
+    };
+    if (overflows(a) || overflows(b)) return false;
     for (Fraction* each : {&a, &b}) *each = {times(each->numerator, common / each->denominator), common};
     return true;
   }
@@ -95,8 +100,11 @@ class Translator {
     const std::optional<int64_t> denominator = denominator_of(values);
     if (!denominator) return std::nullopt;
     std::vector<int32_t> numerators;
-    for (const double value : values) numerators.push_back(static_cast<int32_t>(value * *denominator));
-    return Fraction{patch_.constant(Tensor::of(constant.type.shape, numerators)), *denominator};
+    int64_t largest = 0;
+    for (const double value : values)
+      largest =
+          std::max<int64_t>(largest, std::abs(numerators.emplace_back(static_cast<int32_t>(value * *denominator))));
+    return Fraction{patch_.constant(Tensor::of(constant.type.shape, numerators)), *denominator, largest};
   }
 
   std::optional<Fraction> of_node(const Node& node, int depth) {

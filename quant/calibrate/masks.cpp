@@ -22,6 +22,7 @@ struct Masks {
   std::vector<Use> constants;
   std::vector<size_t> inputs;  // Ports.
   std::set<NodeId> flatteners;
+  std::set<size_t> huge_above;  // The inputs that also need an upper bound.
 };
 
 bool is_huge(const Tensor& tensor) {
@@ -85,7 +86,11 @@ Masks find_masks(const Graph& graph, const Samples& samples) {
     std::set<NodeId> reached = flatteners_reached(graph, {graph.uses(input).begin(), graph.uses(input).end()});
     if (reached.empty()) continue;
     bool is_mask = false;
-    samples.read([&](const Sample& sample) { is_mask = is_mask || is_huge(sample.inputs[port]); });
+    samples.read([&](const Sample& sample) {
+      is_mask = is_mask || is_huge(sample.inputs[port]);
+      if (std::ranges::any_of(sample.inputs[port].values<float>(), [](float value) { return value >= kHuge; }))
+        masks.huge_above.insert(port);
+    });
     if (!is_mask) continue;
     masks.inputs.push_back(port);
     masks.flatteners.merge(reached);
@@ -104,7 +109,9 @@ Graph with_masks_clamped(Graph graph, const Masks& masks, float limit) {
   for (const size_t port : masks.inputs) {
     const Port input = graph.inputs()[port];
     const std::vector<Use> uses(graph.uses(input.value).begin(), graph.uses(input.value).end());
-    const ValueId clamped = graph.add(ops::Clamp{{.min = -limit}}, {input.value}, {input.name});
+    ops::Clamp clamp{{.min = -limit}};
+    if (masks.huge_above.contains(port)) clamp.bounds.max = limit;
+    const ValueId clamped = graph.add(clamp, {input.value}, {input.name});
     for (const Use use : uses) graph.set_input(use, clamped);
   }
   return graph;
