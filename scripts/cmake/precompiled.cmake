@@ -17,8 +17,16 @@ function(npuc_precompile name)
 endfunction()
 
 function(npuc_use_precompiled target name)
-  if(TARGET ${name})
-    target_precompile_headers(${target} REUSE_FROM ${name})
+  if(NOT TARGET ${name})
+    return()
+  endif()
+  target_precompile_headers(${target} REUSE_FROM ${name})
+
+  # The headers were compiled with -fPIC, and do not fit the -fPIE that CMake gives a program.
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    target_compile_options(${target} PRIVATE -fPIC)
   endif()
 endfunction()
 
