@@ -75,6 +75,8 @@ Choices layers_not_worth_a_partition(const Calibration& calibration, const Plan&
   std::vector<Task> tasks(graph.node_count());  // In a compacted graph, the nodes' ids are their positions.
   std::vector<double> costs;
   double whole = 0;
+  std::vector<double> multiply_adds;
+  double room = 0;  // Half of the multiply-adds stay on the NPU.
   for (const NodeId id : graph.sorted_nodes()) {
     Task& task = tasks[index_of(id)];
     task.device = widths.nodes[index_of(id)].on_cpu ? Device::kCpu : Device::kNpu;
@@ -82,14 +84,22 @@ Choices layers_not_worth_a_partition(const Calibration& calibration, const Plan&
       if (const Node* producer = graph.producer(input)) task.after.push_back(index_of(producer->id));
     }
     whole += costs.emplace_back(cost_of(graph, graph.node(id), kCpu));
+    multiply_adds.push_back(
+        static_cast<double>(ops::multiply_adds(graph.node(id).op, graph.signature(graph.node(id)))));
+    room += multiply_adds.back() * (task.device == Device::kCpu ? -0.5 : 0.5);
   }
 
   constexpr double kSmallShare = 0.1;
   Choices choices;
   for (const Stage& stage : group_into_stages(tasks)) {
     double cost = 0;
-    for (const size_t task : stage.tasks) cost += costs[task];
-    if (stage.device == Device::kCpu || cost > kSmallShare * whole) continue;
+    double moved = 0;
+    for (const size_t task : stage.tasks) {
+      cost += costs[task];
+      moved += multiply_adds[task];
+    }
+    if (stage.device == Device::kCpu || cost > kSmallShare * whole || moved > std::max(room, 0.0)) continue;
+    room -= moved;
     for (const size_t task : stage.tasks) {
       if (const std::optional<LayerId> layer = calibration.layers().layer_of(static_cast<NodeId>(task)))
         choices.emplace(*layer, kCpu);

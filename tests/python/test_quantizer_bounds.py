@@ -1,4 +1,6 @@
-"""Huge values that the quantizer's own rewrites must survive."""
+"""Bounds that the quantizer's own rewrites and choices must keep."""
+
+import json
 
 import npuc
 import numpy as np
@@ -26,3 +28,14 @@ def test_an_input_that_is_huge_above_zero_is_clamped_too():
     quantized = npuc.quantize(model, data, scheme="16a8w")
     assert "clamp-mask" in {decision.topic for decision in quantized.decisions}
     assert quantized.sqnr_db > 50
+
+
+def test_small_partitions_leave_half_of_the_work_on_the_npu():
+    layers = range(16)
+    body = " ".join(f"m{i} = MatMul(x{i}, w{i})  x{i + 1} = Tanh(m{i})" for i in layers)
+    weights = {f"w{i}": random(16, 16, seed=i) / 4 for i in layers}
+    model = parse(f"(float[1,16] x0) => (float[1,16] x16) {{ {body} }}", **weights)
+    data = [{"x0": random(1, 16, seed=seed)} for seed in range(32)]
+    quantized = npuc.quantize(model, data, layers={"to_x*": "cpu"}, target_sqnr=45)
+    work = json.loads(quantized.to_json())["multiply_adds"]
+    assert 0 < work["cpu"] <= sum(work.values()) / 2
