@@ -54,7 +54,7 @@ std::string Findings::verdict() const {
       fmt::format("{} {} to blame.", count_of(std::ssize(blame), "layer"), blame.size() == 1 ? "is" : "are");
   if (is_spread) who = "No layer stands out: the error is spread over many, and these add the most.";
   if (blame.empty()) who = "No layer is to blame.";
-  if (!sees_layers) who = "This file hides its layers; to blame them, validate the context.";
+  if (!sees_layers) who = "This file hides its layers; to blame them, validate the .npuc file.";
   return fmt::format("{} {} over {}{}. {}", subject, state, count_of(samples, "sample"),
                      is_streamed ? ", streamed" : "", who);
 }

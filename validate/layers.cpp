@@ -4,6 +4,8 @@
 #include <set>
 
 #include "core/ir/ops/conversion.h"
+#include "core/ir/ops/indexing.h"
+#include "core/ir/ops/movement.h"
 #include "core/support/text.h"
 #include "quant/encodings.h"
 
@@ -93,6 +95,14 @@ bool Layers::is_own_layer(ValueId value, const Matches& matches) const {
   }
   const Node* node = graph_.producer(value);
   if (node == nullptr) return models_.replay.rounds(value);
+
+  // A tensor may be converted once for each part that is picked from it, such as an LSTM's h and c. Each encoding is
+  // then meant for its part alone, so the part is the layer.
+  const bool picks_a_part = reader != nullptr && (reader->op.is<ops::Gather>() || reader->op.is<ops::Slice>());
+  if (picks_a_part && node->op.is<ops::Convert>() && graph_.uses(node->input()).size() > 1 &&
+      matches[index_of(reader->output())]) {
+    return false;
+  }
   const bool is_passed_on = quant::is_dequantize(graph_, *node) || models_.replay.is_passed_on(value);
   if (!is_passed_on && !(node->op.is<ops::Convert>() && graph_.encoding(node->input()))) return true;
 

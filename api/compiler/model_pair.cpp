@@ -5,6 +5,7 @@
 #include "api/compiler/internal.h"
 #include "api/pipeline/pipeline.h"
 #include "api/runtime/internal.h"
+#include "core/support/error.h"
 #include "validate/edges.h"
 
 namespace npuc {
@@ -48,8 +49,16 @@ void ModelPair::import_for(const Program& program, const SourceModel& float_mode
       shaped.input_shapes = input_shapes(lowered.graph);
       float_graphs_.push_back(imported(float_model, shaped));
     }
-  } catch (const Error&) {  // The inputs differ. Pairing the two graphs will say how, or cope.
-    float_graphs_ = {imported(float_model, plain)};
+  } catch (const Error& with_shapes) {  // The inputs differ. Pairing the two graphs will say how, or cope.
+    try {
+      float_graphs_ = {imported(float_model, plain)};
+    } catch (const Error&) {
+      // Asking for shapes that the compiled model has already given would hide the real obstacle.
+      const std::vector<std::string> names = onnx_of(float_model).tensor_names();
+      const auto is_known = [&](const Port& port) { return std::ranges::count(names, port.name) > 0; };
+      if (!std::ranges::all_of(program.entries[0].host.graph.inputs(), is_known)) throw;
+      fail("the float model: {}", with_shapes.what());
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/spelling.h"
 #include "core/support/text.h"
 #include "serializer/arrays/file_sets.h"
 
@@ -40,7 +41,9 @@ Bundle::Bundle(std::vector<StoredArray> arrays, std::string where, const std::ve
     if (!arrays_[i] && !inputs_[i].is_state) missing.push_back(inputs_[i]);
   }
   require(missing.empty(), "{} has nothing for the {} {}{}", where_, missing.size() == 1 ? "input" : "inputs",
-          describe_ports(missing), others.empty() ? "" : "; the model has no input named " + quote_list(others));
+          describe_ports(missing),
+          others.empty() ? "; if an output feeds it, link the two with " + spelled::option("state")
+                         : "; the model has no input named " + quote_list(others));
   unused.insert(others.begin(), others.end());
 
   choose_graph(interfaces, native_raw);

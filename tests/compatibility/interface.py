@@ -60,7 +60,7 @@ def parameters(path, function):
     """A position is part of the interface, and so is having a default."""
     for index, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.kind is parameter.VAR_KEYWORD:
-            options = getattr(npuc._options, re.fullmatch(r"Unpack\[(\w+)\]", parameter.annotation)[1])
+            options = function.__globals__[re.fullmatch(r"Unpack\[(\w+)\]", parameter.annotation)[1]]
             yield from (f"{path}({name}=)" for name in typing.get_type_hints(options))
         elif parameter.name != "self":
             position = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{index}: "

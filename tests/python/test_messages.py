@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import npuc
+import numpy as np
 import onnx
 import pytest
 
@@ -83,3 +84,13 @@ def test_library_code_quotes_no_flag():
         if re.search(r"--[a-z]", text)
     ]
     assert quoted == [], "core/support/spelling.h names an option"
+
+
+def test_validate_asks_for_the_fixed_input_and_not_for_shapes():
+    model = parse(
+        "(float[n,4] x, int64[1] k) => (float[?,?] y) { y = Reshape(x, shape)  shape = Concat<axis=0>(k, rest) }",
+        rest=np.array([-1]),
+    )
+    compiled = npuc.compile(model, dims={"n": 2}, input_values={"k": 4})
+    with pytest.raises(npuc.Error, match=r'input_values=\{"k": V\}'):
+        npuc.validate(model, compiled, np.ones((2, 4), np.float32))

@@ -199,3 +199,17 @@ def test_the_callers_own_exceptions_come_through(quantized, exception):
     ):
         with pytest.raises(exception):
             work()
+
+
+def test_an_input_that_is_encoded_part_by_part_is_judged_so():
+    model = parse(
+        """(float[2,1,16] x) => (float[1,8] a, float[1,8] b) {
+             h = Gather(x, first)  c = Gather(x, second)  a = MatMul(h, w)  b = MatMul(c, w) }""",
+        first=np.int64(0),
+        second=np.int64(1),
+        w=random(16, 8),
+    )
+    data = [{"x": random(2, 1, 16, seed=seed) * np.float32([1, 1000]).reshape(2, 1, 1)} for seed in range(12)]
+    report = npuc.validate(model, npuc.quantize(model, data, scheme="8a8w"), data)
+    assert min(output.sqnr_db for output in report.outputs.values()) > 30
+    assert min(layer["own"]["sqnr_db"] for layer in json.loads(report.to_json())["layers"]) > 30
