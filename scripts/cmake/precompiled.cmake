@@ -9,10 +9,9 @@ function(npuc_precompile name)
   endif()
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/api/include)
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_link_libraries(${name} PRIVATE fmt::fmt ${arg_LIBRARIES})
-  list(TRANSFORM arg_HEADERS REPLACE ".+" "<\\0>")  # With no path of the checkout in them, ccache can share the result.
+  list(TRANSFORM arg_HEADERS REPLACE ".+" "<\\0>")
   target_precompile_headers(${name} PRIVATE ${arg_HEADERS})
 endfunction()
 
@@ -30,7 +29,8 @@ function(npuc_use_precompiled target name)
   endif()
 endfunction()
 
+# None is the project's own: GCC may ignore the #pragma once of a precompiled header that ccache has from another checkout.
 set(NPUC_COMMON_HEADERS
-    algorithm array cmath filesystem functional map memory numeric optional set span string unordered_map vector
-    core/ir/graph.h core/support/checked.h core/support/error.h core/support/text.h)
+    algorithm array cmath deque filesystem functional map memory numeric optional set span string unordered_map variant
+    vector fmt/core.h)
 npuc_precompile(npuc_headers HEADERS ${NPUC_COMMON_HEADERS})
