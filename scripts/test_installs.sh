@@ -52,7 +52,7 @@ for way in "$@"; do
   case $way in
     folder) pip_in "$checkout" install "${checkout}[qnn]" ;;
     wheel) pip_in "$work" install "$(wheel)[qnn]" ;;
-    git) pip_in "$work" install "npuc[qnn] @ git+file://$checkout" ;;
+    git) pip_in "$work" install "npuc[qnn] @ git+file://localhost$checkout" ;;
     torch) pip_in "$work" install --no-compile "$(wheel)[torch]" ;;
     *) echo "there is no way called $way" >&2 && exit 2 ;;
   esac
